@@ -1,0 +1,1 @@
+"""Loading weights, and running a module fast on a device."""
