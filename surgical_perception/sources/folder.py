@@ -1,0 +1,45 @@
+"""Frames from image files: one image, a folder of them, or left/ and right/ folders."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from surgical_perception.camera.calibration import Calibration
+from surgical_perception.errors import UserError
+from surgical_perception.sources.frame import Frame, Source
+from surgical_perception.sources.images import IMAGE_SUFFIXES, find_images, read_image
+
+
+class FolderSource(Source):
+    """A left.yaml in the folder is the calibration."""
+
+    rate_hz = 25.0
+
+    def __init__(self, path: Path) -> None:
+        self._left = _list_images(path / "left" if (path / "left").is_dir() else path)
+        self._right = (
+            _list_images(path / "right") if (path / "left").is_dir() and (path / "right").is_dir() else []
+        )
+        if self._right and len(self._right) != len(self._left):
+            raise UserError(
+                f"{path} has {len(self._left)} images in left/ and {len(self._right)} in right/; "
+                "give each image its partner"
+            )
+        self.frame_count = len(self._left)
+        if (path / "left.yaml").is_file():
+            self.calibration = Calibration.load(path)
+
+    def __iter__(self) -> Iterator[Frame]:
+        # a.png beside a.jpg must not share a name, or their results would overwrite each other.
+        stems_differ = len({file.stem for file in self._left}) == len(self._left)
+        for index, file in enumerate(self._left):
+            right = read_image(self._right[index]) if self._right else None
+            yield Frame(
+                read_image(file), index / self.rate_hz, file.stem if stems_differ else file.name, right
+            )
+
+
+def _list_images(path: Path) -> list[Path]:
+    files = [path] if path.is_file() else find_images(path)
+    if not files:
+        raise UserError(f"{path} holds no images ({' '.join(IMAGE_SUFFIXES)}); give the folder that has them")
+    return files

@@ -1,0 +1,67 @@
+"""Image files, as RGB arrays."""
+
+import re
+from pathlib import Path
+from typing import cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from surgical_perception.errors import UserError
+
+IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+
+
+def read_image(path: str | Path) -> NDArray[np.uint8]:
+    try:
+        encoded = np.fromfile(path, dtype=np.uint8)
+    except OSError as error:
+        raise UserError(f"cannot read the image {path}: {error.strerror}") from error
+    image = decode_image(encoded)
+    if image is None:
+        raise UserError(f"cannot decode {path}: it is cut short, damaged or not an image")
+    return image
+
+
+def decode_image(encoded: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
+    """RGB from the bytes of an image file, or None if they are broken."""
+    # A calibration belongs to the pixels as they are stored, so EXIF does not turn them.
+    try:
+        bgr = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    except cv2.error:
+        return None
+    return None if bgr is None else cast("NDArray[np.uint8]", cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr))
+
+
+def write_image(path: str | Path, rgb: NDArray[np.uint8]) -> None:
+    file = Path(path)
+    if not is_image_name(file):
+        raise UserError(f"cannot write {file}: its name must end in one of {', '.join(IMAGE_SUFFIXES)}")
+    succeeded, encoded = cv2.imencode(file.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
+    if not succeeded:
+        raise UserError(f"cannot write {file}: that format does not hold this image; use .png")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(encoded.tobytes())
+    except OSError as error:
+        raise UserError(f"cannot write {file}: {error.strerror}") from error
+
+
+def find_images(folder: str | Path, recursive: bool = False) -> list[Path]:
+    """The folder's images in natural order (2 before 10), without hidden files."""
+    root = Path(folder)
+    if not root.is_dir():
+        raise UserError(f"{root} is not a folder; give a folder of images")
+    names = (path.relative_to(root) for path in root.glob("**/*" if recursive else "*"))
+    visible = (name for name in names if not any(part.startswith(".") for part in name.parts))
+    return [root / name for name in sorted(filter(is_image_name, visible), key=_natural_order)]
+
+
+def is_image_name(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], Path]:
+    pieces = re.split(r"([0-9]+)", path.with_suffix("").as_posix().lower())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path
