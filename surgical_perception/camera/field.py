@@ -1,0 +1,63 @@
+"""The endoscope's field: where an image shows a scene, and not the border or a blinded lens."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+FIELD_PX = 128
+_BRIGHTEST_BORDER = 40  # Grey levels. Recorders lift black to 16 or more, and tint it.
+_SMALLEST_DETAIL = 0.45  # Grey levels RMS, after the noise's share is taken off.
+
+
+def field_mask(images: Tensor) -> Tensor:
+    """RGB in 0..1 (B, 3, H, W) to 1 in the field and 0 elsewhere (B, 1, 128, 128), across the whole image."""
+    levels = F.interpolate(images, (FIELD_PX, FIELD_PX), mode="bilinear", antialias=True).contiguous() * 255
+    # Opening removes text and logos on the border.
+    lit = dilate(erode(_differs_from_border(levels), 7), 7)
+    # The field is convex, so dark tissue between lit tissue belongs to it.
+    field = _between(lit, 2) * _between(lit, 3)
+    blinded = dilate(erode((levels.amin(1, keepdim=True) > 247).float(), 21), 23)
+    field = erode(field * (1 - blinded), 3)
+    return field * _has_detail(levels.mean(1, keepdim=True), erode(field, 9))
+
+
+def dilate(mask: Tensor, size: int) -> Tensor:
+    wide = F.max_pool2d(mask, (1, size), stride=1, padding=(0, size // 2))
+    return F.max_pool2d(wide, (size, 1), stride=1, padding=(size // 2, 0))
+
+
+def erode(mask: Tensor, size: int) -> Tensor:
+    return -dilate(-mask, size)
+
+
+def _differs_from_border(levels: Tensor) -> Tensor:
+    """The border's colour is that of two dark corners that agree; without such, it is black."""
+    ends = (slice(1, 6), slice(-6, -1))
+    corners = torch.stack([levels[..., rows, columns] for rows in ends for columns in ends], dim=1).flatten(3)
+    colour = corners.mean(3)  # (B, 4 corners, 3)
+    noise = (corners - colour[..., None]).abs().mean((2, 3))
+    agrees = (colour[:, :, None] - colour[:, None]).abs().amax(3) < 2 + noise[..., None]
+    brightness = colour.amax(2)
+    is_border = (agrees.sum(2) > 1) & (brightness < _BRIGHTEST_BORDER)
+    darkest = torch.where(is_border, brightness + noise, 999).argmin(1, keepdim=True)
+    border = (torch.cat([colour, noise[..., None]], dim=2) * is_border[..., None]).gather(
+        1, darkest[..., None].expand(-1, 1, 4)
+    )[:, 0, :, None, None]
+    return ((levels - border[:, :3]).abs().amax(1, keepdim=True) > 5 + 2.5 * border[:, 3:]).float()
+
+
+def _between(mask: Tensor, axis: int) -> Tensor:
+    seen = mask.cumsum(axis)
+    return ((seen > 0) & (seen - mask < mask.sum(axis, keepdim=True))).float()
+
+
+def _has_detail(grey: Tensor, inside: Tensor) -> Tensor:
+    """A covered lens shows only smooth light and noise. Halving the size quarters the noise's energy."""
+    fine, coarse = _detail_energy(grey, inside), _detail_energy(F.avg_pool2d(grey, 2), inside[..., ::2, ::2])
+    return (coarse - 0.45 * fine > _SMALLEST_DETAIL**2) & (inside.mean((2, 3), keepdim=True) > 0.01)
+
+
+def _detail_energy(grey: Tensor, inside: Tensor) -> Tensor:
+    detail = (grey[..., 1:-1, 1:-1] - F.avg_pool2d(grey, 3, stride=1)).square()
+    inside = inside[..., 1:-1, 1:-1]
+    return (detail * inside).sum((2, 3), keepdim=True) / inside.sum((2, 3), keepdim=True).clamp(min=1)

@@ -1,0 +1,35 @@
+"""What counts as an image, and how one becomes a network's input."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from surgical_perception.camera.calibration import Calibration
+from surgical_perception.errors import UserError
+
+MIN_SIDE_PX, MAX_SIDE_PX = 16, 8192
+
+
+def check_image(image: np.ndarray, calibration: Calibration | None = None) -> None:
+    if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
+        actual = f"{image.shape} {image.dtype}" if isinstance(image, np.ndarray) else type(image).__name__
+        raise UserError(f"an image must be an HxWx3 uint8 RGB array, not {actual}")
+    height, width = image.shape[:2]
+    if min(height, width) < MIN_SIDE_PX or max(height, width) > MAX_SIDE_PX:
+        raise UserError(f"an image's sides must be {MIN_SIDE_PX} to {MAX_SIDE_PX} px, not {width}x{height}")
+    if calibration is not None and (width, height) != (calibration.width, calibration.height):
+        raise UserError(
+            f"the image is {width}x{height} but the calibration is for {calibration.width}x"
+            f"{calibration.height}; calibrate at the size that the camera sends"
+        )
+
+
+def shrink(image: Tensor, height: int, width: int) -> Tensor:
+    """uint8 (H, W, 3) to float (1, 3, height, width) in 0..1, antialiased."""
+    planes = image[None].permute(0, 3, 1, 2)
+    # Only the CPU has a kernel for uint8, and there it is several times faster.
+    planes = planes.to(torch.float32, memory_format=torch.contiguous_format) if image.is_cuda else planes
+    if planes.shape[2:] != (height, width):
+        planes = F.interpolate(planes, (height, width), mode="bilinear", antialias=True)
+    return planes / 255

@@ -1,0 +1,92 @@
+"""Surgical-DINO (Cui et al. 2024): a frozen DINOv2, LoRA on q and v, and a head of 256 depth bins."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from surgical_perception.errors import UserError
+from surgical_perception.networks.dinov2 import PATCH_PX, SIZES, Dinov2
+
+BINS = 256
+UPSAMPLING = 4
+INPUT_SCALINGS = {
+    "unit": ((0.0, 0.0, 0.0), (1.0, 1.0, 1.0)),
+    "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+}
+
+
+@dataclass(frozen=True)
+class SurgicalDinoConfig:
+    """The defaults are the paper's, but for the size. Rank 0 trains the head alone."""
+
+    size: Literal["small", "base", "large", "giant"] = "small"
+    rank: int = 4
+    input_px: int = 224
+    input_scaling: Literal["unit", "imagenet"] = "unit"
+    normalise_taps: bool = False
+    min_depth_m: float = 0.000001
+    max_depth_m: float = 0.15
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.rank <= SIZES[self.size].width:
+            raise UserError(f"rank must be from 0 to {SIZES[self.size].width}, not {self.rank}")
+        if self.input_px % PATCH_PX or not PATCH_PX <= self.input_px <= 1036:
+            raise UserError(f"input_px must be a multiple of {PATCH_PX} up to 1036, not {self.input_px}")
+        if not 0 < self.min_depth_m < self.max_depth_m < float("inf"):
+            raise UserError(
+                f"the bins need 0 < min_depth_m < max_depth_m, not {self.min_depth_m} and {self.max_depth_m}"
+            )
+
+
+class SurgicalDino(nn.Module):
+    """RGB in 0..1 (B, 3, S, S) to depth in metres (B, 1, 4·S/14, 4·S/14)."""
+
+    mean: Tensor
+    std: Tensor
+    bins_m: Tensor
+
+    def __init__(self, config: SurgicalDinoConfig, encoder: Dinov2) -> None:
+        super().__init__()
+        self.config = config
+        self.encoder = encoder.requires_grad_(False)
+        if config.rank:
+            encoder.add_lora(config.rank)
+        self.head = nn.Linear(8 * encoder.size.width, BINS)
+        mean, std = torch.tensor(INPUT_SCALINGS[config.input_scaling]).view(2, 3, 1, 1)
+        bins_m = torch.linspace(config.min_depth_m, config.max_depth_m, BINS).view(BINS, 1, 1)
+        for name, value in (("mean", mean), ("std", std), ("bins_m", bins_m)):
+            self.register_buffer(name, value.clone(), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        # The head commutes with bilinear upsampling, so it runs on a sixteenth of the pixels.
+        logits = self.head(self._features(images)).permute(0, 3, 1, 2).float()
+        return self._mean_of_bins(_upsample(logits))
+
+    def forward_as_published(self, images: Tensor) -> Tensor:
+        """The same depth in the paper's order, features upsampled first: the reference for speed."""
+        features = _upsample(self._features(images).permute(0, 3, 1, 2))
+        return self._mean_of_bins(F.conv2d(features, self.head.weight[..., None, None], self.head.bias))
+
+    def adapter(self) -> dict[str, Tensor]:
+        """What training changes and a weights file holds: LoRA and the head."""
+        return {name: value for name, value in self.named_parameters() if value.requires_grad}
+
+    def _features(self, images: Tensor) -> Tensor:
+        """(B, S/14, S/14, 8·width): per tap, the patch's channels and then the class token's."""
+        parts = []
+        for tokens in self.encoder((images - self.mean) / self.std):
+            if self.config.normalise_taps:
+                tokens = F.layer_norm(tokens, tokens.shape[-1:])
+            parts += [tokens[:, 1:], tokens[:, :1].expand_as(tokens[:, 1:])]
+        return torch.cat(parts, dim=-1).unflatten(1, (self.encoder.grid, self.encoder.grid))
+
+    def _mean_of_bins(self, logits: Tensor) -> Tensor:
+        weights = F.relu(logits) + 0.1
+        return (weights * self.bins_m).sum(1, keepdim=True) / weights.sum(1, keepdim=True)
+
+
+def _upsample(grid: Tensor) -> Tensor:
+    return F.interpolate(grid, scale_factor=UPSAMPLING, mode="bilinear")

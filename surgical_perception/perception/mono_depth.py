@@ -1,0 +1,90 @@
+"""Depth from one image, by Surgical-DINO."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.field import field_mask
+from surgical_perception.camera.image import check_image, shrink
+from surgical_perception.camera.rectify import rectification_map, rectify, rectify_mask
+from surgical_perception.networks.surgical_dino import SurgicalDino
+from surgical_perception.runtime.device import choose_device
+from surgical_perception.runtime.runner import Runner
+from surgical_perception.runtime.weights import load_depth_network
+
+
+@dataclass(frozen=True, eq=False)
+class MonoDepthResult:
+    depth: np.ndarray  # HxW float32 along z, NaN where unknown. Metres only if `is_metric`.
+    is_metric: bool
+    image: np.ndarray  # What the depth belongs to: rectified if need be, else the input array itself.
+
+
+class MonoDepthFrame(nn.Module):
+    """All the work on one frame, so that a runner can capture it whole."""
+
+    def __init__(self, network: SurgicalDino) -> None:
+        super().__init__()
+        network.encoder.merge_lora()
+        self.network = network
+
+    def forward(self, image: Tensor, rectification: Tensor | None = None) -> tuple[Tensor, ...]:
+        side = self.network.config.input_px
+        small = shrink(image, side, side)
+        field = field_mask(small)
+        if rectification is not None:
+            image = rectify(image, rectification)
+            small, field = shrink(image, side, side), rectify_mask(field, rectification)
+        depth = F.interpolate(self.network(small), field.shape[2:], mode="bilinear")
+        depth = F.interpolate(torch.where(field > 0, depth, torch.nan), image.shape[:2], mode="bilinear")
+        return (depth[0, 0],) if rectification is None else (depth[0, 0], image)
+
+
+class MonoDepth:
+    """`MonoDepth()(image).depth`. With a calibration, the depth is that of the rectified image.
+
+    `backbone` is a folder or hub name to use instead of the one that the weights name. With `compile`,
+    a GPU compiles each image size in the background, and Python waits for that before it exits.
+    """
+
+    def __init__(
+        self,
+        calibration: Calibration | None = None,
+        *,
+        weights: str | Path | None = None,
+        backbone: str | Path | None = None,
+        device: str | torch.device = "auto",
+        compile: bool = False,
+    ) -> None:
+        self.device = choose_device(device)
+        network, self.info = load_depth_network(weights, backbone)
+        self.runner = Runner(MonoDepthFrame(network), self.device, compile=compile)
+        self._calibration: Calibration | None = None
+        self._rectification: list[Tensor] = []
+        self.calibration = calibration
+
+    @property
+    def calibration(self) -> Calibration | None:
+        return self._calibration
+
+    @calibration.setter
+    def calibration(self, calibration: Calibration | None) -> None:
+        if calibration != self._calibration:
+            pixels = rectification_map(calibration) if calibration else None
+            self._rectification = [] if pixels is None else [pixels.to(self.device)]
+            self._calibration = calibration
+
+    @property
+    def is_metric(self) -> bool:
+        camera = self.info.metric_camera
+        return bool(camera and self._calibration and camera.matches(self._calibration))
+
+    def __call__(self, image: np.ndarray) -> MonoDepthResult:
+        check_image(image, self._calibration)
+        (depth, *rectified), _ = self.runner(image, *self._rectification)
+        return MonoDepthResult(depth, self.is_metric, rectified[0] if rectified else image)

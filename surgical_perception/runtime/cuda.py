@@ -1,0 +1,103 @@
+"""The runner's GPU half: captured graphs, pinned buffers, and compilation in the background."""
+
+import logging
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Forward = Callable[..., tuple[Tensor, ...]]
+
+_MAX_GRAPHS = 4
+_MAX_PINNED_RESULTS = 24
+# Compiling synchronises the whole device, which would spoil a capture in another thread.
+_CAPTURING = threading.Lock()
+
+
+class _Graph:
+    """`forward` for one set of input shapes, on buffers of its own."""
+
+    def __init__(self, forward: Forward, examples: Sequence[Tensor], device: torch.device) -> None:
+        self.forward = forward
+        self.inputs = [x.to(device, copy=True) for x in examples]
+        self._staging = [None if x.is_cuda else torch.empty_like(x, pin_memory=True) for x in examples]
+        self.captured: tuple[torch.cuda.CUDAGraph, tuple[Tensor, ...]] | None = None
+
+    def capture(self, forward: Forward) -> None:
+        stream = torch.cuda.Stream(self.inputs[0].device)
+        stream.wait_stream(torch.cuda.current_stream(stream.device))
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(stream):
+            for _ in range(2):  # Libraries choose kernels and allocate on their first calls.
+                forward(*self.inputs)
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                outputs = forward(*self.inputs)
+        self.captured = graph, outputs
+
+    def run(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        for value, staging, buffer in zip(inputs, self._staging, self.inputs, strict=True):
+            buffer.copy_(value if staging is None else staging.copy_(value), non_blocking=True)
+        # Held here, because the compiler's thread may replace it while it runs.
+        self._running = self.captured
+        if self._running is None:
+            return self.forward(*self.inputs)
+        self._running[0].replay()
+        return self._running[1]
+
+
+class GraphCache:
+    def __init__(self, forward: Forward, compiled: Forward | None, device: torch.device) -> None:
+        self._forward, self._compiled, self._device = forward, compiled, device
+        self._graphs: dict[tuple[torch.Size, ...], _Graph] = {}
+        self._compilers: list[threading.Thread] = []
+        self._pinned_results: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
+
+    def run(self, inputs: Sequence[Tensor], kept: int) -> tuple[list[np.ndarray], list[Tensor]]:
+        with torch.cuda.device(self._device):
+            outputs = self._graph_for(inputs).run(inputs)
+            split = len(outputs) - kept
+            arrays = [self._download(x) for x in outputs[:split]]
+            torch.cuda.current_stream().synchronize()
+        return arrays, list(outputs[split:])
+
+    def wait_until_compiled(self) -> None:
+        for thread in self._compilers:
+            thread.join()
+
+    def _graph_for(self, inputs: Sequence[Tensor]) -> _Graph:
+        key = tuple(x.shape for x in inputs)
+        graph = self._graphs.pop(key, None) or _Graph(self._forward, inputs, self._device)
+        self._graphs[key] = graph
+        if len(self._graphs) > _MAX_GRAPHS:
+            del self._graphs[next(iter(self._graphs))]
+        # While a compiler holds the lock, frames run uncaptured rather than wait.
+        if graph.captured is None and _CAPTURING.acquire(blocking=False):
+            try:
+                graph.capture(self._forward)
+            finally:
+                _CAPTURING.release()
+            if self._compiled and len(self._compilers) < _MAX_GRAPHS:
+                self._compilers.append(threading.Thread(target=_compile, args=(graph, self._compiled)))
+                self._compilers[-1].start()
+        return graph
+
+    def _download(self, tensor: Tensor) -> np.ndarray:
+        # A result lives in the pinned block that it arrived in, which torch reuses once the result is
+        # dropped. Pinned memory is scarce, so a caller that hoards results gets ordinary memory.
+        pinned = len(self._pinned_results) < _MAX_PINNED_RESULTS
+        host = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=pinned)
+        array = host.copy_(tensor, non_blocking=pinned).numpy()
+        if pinned:
+            self._pinned_results[id(array)] = array
+        return array
+
+
+def _compile(graph: _Graph, compiled: Forward) -> None:
+    with _CAPTURING:
+        try:
+            graph.capture(compiled)
+        except Exception as error:  # Triton needs a C compiler, for one.
+            logging.getLogger(__name__).warning("running uncompiled, since compiling failed: %s", error)

@@ -1,0 +1,76 @@
+"""Runs any module fast: low precision everywhere, and one captured graph per input size on a GPU."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from surgical_perception.runtime.cuda import GraphCache
+from surgical_perception.runtime.device import fast_dtype
+
+
+class Runner:
+    """Takes over `module`, whose forward takes tensors and returns a tuple of them.
+
+    Arrays are uploaded; tensors must be on the device already. The outputs come back as arrays that
+    are the caller's to keep, except the last `kept`: those stay tensors on the device, valid until the
+    next call, which may take them as inputs. One thread at a time may call a runner.
+    """
+
+    def __init__(
+        self,
+        module: nn.Module,
+        device: torch.device,
+        *,
+        kept: int = 0,
+        compile: bool = False,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        self.device = device
+        self._dtype = dtype or fast_dtype(device)
+        self._kept = kept
+        self._module = module.eval().requires_grad_(False).to(device)
+        # Autocast would otherwise convert these weights again for every frame.
+        for layer in module.modules():
+            if isinstance(layer, nn.Linear):
+                layer.to(self._dtype)
+            elif isinstance(layer, nn.Conv2d):
+                layer.to(self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._graphs = None
+        if device.type == "cuda":
+            compiled = self._in_low_precision(torch.compile(module, dynamic=False)) if compile else None
+            self._graphs = GraphCache(self._in_low_precision(module), compiled, device)
+
+    def __call__(self, *inputs: np.ndarray | Tensor) -> tuple[list[np.ndarray], list[Tensor]]:
+        tensors = [_as_tensor(x) for x in inputs]
+        if self._graphs:
+            return self._graphs.run(tensors, self._kept)
+        outputs = list(self._in_low_precision(self._module)(*tensors))
+        split = len(outputs) - self._kept
+        return [x.contiguous().numpy() for x in outputs[:split]], outputs[split:]
+
+    def wait_until_compiled(self) -> None:
+        """Blocks until the sizes seen so far run compiled, if this runner compiles."""
+        if self._graphs:
+            self._graphs.wait_until_compiled()
+
+    def _in_low_precision(self, module: Callable[..., tuple[Tensor, ...]]) -> Callable[..., tuple[Tensor, ...]]:
+        kind, dtype = self.device.type, self._dtype
+
+        def forward(*inputs: Tensor) -> tuple[Tensor, ...]:
+            with torch.no_grad(), torch.autocast(kind, dtype, dtype != torch.float32, cache_enabled=False):
+                return module(*inputs)
+
+        return forward
+
+
+def _as_tensor(value: np.ndarray | Tensor) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if value.flags.writeable:
+        return torch.from_numpy(np.ascontiguousarray(value))
+    with warnings.catch_warnings():  # Inputs are only read, so a read-only array needs no copy.
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(np.ascontiguousarray(value))
