@@ -1,0 +1,48 @@
+"""One description for both colcon and pip."""
+
+from glob import glob
+from xml.etree import ElementTree
+
+from setuptools import find_packages, setup
+
+MANIFEST = ElementTree.parse("package.xml").getroot()
+NAME = "surgical_perception"
+SHARE = f"share/{NAME}"
+
+setup(
+    name=NAME,
+    version=MANIFEST.findtext("version"),
+    description=MANIFEST.findtext("description"),
+    maintainer=MANIFEST.findtext("maintainer"),
+    maintainer_email=MANIFEST.find("maintainer").get("email"),
+    license=" AND ".join(entry.text for entry in MANIFEST.iter("license")),
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (SHARE, ["package.xml"]),
+        (f"{SHARE}/config", glob("config/*")),
+        (f"{SHARE}/launch", glob("launch/*.launch.py")),
+        (f"{SHARE}/models", glob("models/*")),
+        # `ros2 launch` looks here, while entry points go to bin/.
+        (f"lib/{NAME}", glob("scripts/*_node")),
+    ],
+    entry_points={"console_scripts": [f"surgical-perception = {NAME}.cli.main:main"]},
+    install_requires=[
+        "huggingface_hub>=0.24",
+        "numpy>=1.26",
+        "opencv-python-headless>=4.10",
+        "psutil>=5.9",
+        "pyyaml>=5.4",
+        "rich>=13",
+        "safetensors>=0.4",
+        "torch>=2.6,<3",
+        "typer>=0.15",
+    ],
+    extras_require={
+        # ROS 2 Jazzy as wheels, for machines with no ROS. They would shadow an installed one.
+        "ros": ["ros-rclpy[fastrtps]==7.1.6", "ros-sensor-msgs==5.3.6", "ros-diagnostic-msgs==5.3.6"],
+        "test": ["cv-bridge", "hypothesis", "pytest", "transformers"],
+        "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
+    },
+)
