@@ -1,0 +1,62 @@
+"""`surgical-perception demo`."""
+
+import signal
+import statistics
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surgical_perception.errors import UserError
+
+
+def demo(
+    source: Annotated[
+        str, typer.Argument(help="A video, an image, a folder of images, or rendered.")
+    ] = "rendered",
+    output: Annotated[Path, typer.Option(help="Where the picture goes.")] = Path("demo.png"),
+    frames: Annotated[int, typer.Option(min=2, help="Stop after this many depth images.")] = 60,
+    mode: Annotated[str, typer.Option(help="mono; stereo is not available yet.")] = "mono",
+    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    weights: Annotated[str, typer.Option(help="A weights file, in place of the shipped one.")] = "",
+    backbone: Annotated[str, typer.Option(help="DINOv2 as a folder or a Hugging Face name.")] = "",
+) -> None:
+    """Run the real ROS 2 nodes on this machine, print their rate and latency, and save a picture.
+
+    It needs no ROS install and no display. Example: surgical-perception demo clip.mp4 --frames 100
+    """
+    from rich.progress import Progress
+
+    from surgical_perception.pictures import colorize_depth, side_by_side
+    from surgical_perception.ros.main import explain_import_error
+    from surgical_perception.sources.images import write_image
+
+    try:
+        from surgical_perception.ros.demo import run_demo
+    except ImportError as error:
+        raise UserError(explain_import_error(error)) from error
+
+    # So that the nodes are stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Progress(transient=True) as progress:
+        task = progress.add_task("Starting the nodes", total=frames)
+
+        def show(count: int) -> None:
+            if count:
+                progress.update(task, completed=count, description="Receiving depth")
+
+        result = run_demo(
+            {"source": source, "mode": mode},
+            # The demo is over before compiling could pay off.
+            {"mode": mode, "device": device, "weights": weights, "backbone": backbone, "compile": False},
+            frames,
+            show,
+        )
+    height, width = result.depth.shape
+    print(f"{len(result.latencies_s)} depth images of {width}x{height} came on {result.topic}")
+    print(f"Rate: {result.rate_hz:.1f} Hz")
+    print(
+        f"Latency, camera to subscriber: {1000 * statistics.median(result.latencies_s):.0f} ms at the median"
+    )
+    write_image(output, side_by_side(result.image, colorize_depth(result.depth)))
+    print(f"Picture: {output}")

@@ -1,0 +1,1 @@
+"""The nodes. Launch files import this under a Python that may lack torch, so it loads nothing."""

@@ -1,0 +1,56 @@
+"""What the launch files share. It runs under the Python of `ros2`, which may lack torch and OpenCV."""
+
+from collections.abc import Collection
+from typing import Any
+
+from launch.actions import DeclareLaunchArgument, Shutdown
+from launch.conditions import IfCondition
+from launch.substitutions import LaunchConfiguration
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from surgical_perception.resources import PACKAGE
+from surgical_perception.ros.parameters import LAUNCH_ARGUMENTS, NodeParameters, Spec
+
+
+def arguments(
+    parameters: type[NodeParameters], leave_out: Collection[str] = ()
+) -> list[DeclareLaunchArgument]:
+    specs = {**LAUNCH_ARGUMENTS, **parameters.specs()}
+    return [
+        DeclareLaunchArgument(
+            name, default_value=spec.default_text, description=spec.description, choices=spec.choices or None
+        )
+        for name, spec in specs.items()
+        if name not in leave_out
+    ]
+
+
+def node(executable: str, parameters: type[NodeParameters], **fixed: Any) -> Node:
+    """Takes its parameters, but for the `fixed` ones, from the launch arguments. If it fails, all ends."""
+    return _node(
+        executable,
+        parameters.specs(),
+        fixed,
+        remappings=[("image_raw", LaunchConfiguration("image"))],
+        on_exit=lambda event, _: Shutdown(reason=f"{executable} failed") if event.returncode else None,
+    )
+
+
+def rviz() -> Node:
+    return _node("rviz_node", {}, {}, condition=IfCondition(LaunchConfiguration("rviz")))
+
+
+def _node(executable: str, specs: dict[str, Spec], fixed: dict[str, Any], **options: Any) -> Node:
+    values = {
+        name: ParameterValue(LaunchConfiguration(name), value_type=type(spec.default))
+        for name, spec in {**specs, "use_sim_time": LAUNCH_ARGUMENTS["use_sim_time"]}.items()
+    }
+    return Node(
+        package=PACKAGE,
+        executable=executable,
+        namespace=LaunchConfiguration("camera"),
+        parameters=[{**values, **fixed}],
+        output="screen",
+        **options,
+    )

@@ -1,0 +1,108 @@
+"""Every parameter, declared once. Validation, descriptors, launch arguments and the docs follow from this."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from surgical_perception.errors import UserError
+
+Value = str | bool | int | float
+
+
+@dataclass(frozen=True)
+class Spec:
+    default: Value
+    description: str
+    choices: tuple[str, ...] = ()
+    limits: tuple[float, float] | None = None
+
+    @property
+    def default_text(self) -> str:
+        return str(self.default).lower() if isinstance(self.default, bool) else str(self.default)
+
+    @property
+    def allowed(self) -> str:
+        if self.choices:
+            return " or ".join(self.choices)
+        kind = {str: "text", bool: "true or false", int: "a whole number", float: "a number"}[
+            type(self.default)
+        ]
+        return f"{kind} from {self.limits[0]:g} to {self.limits[1]:g}" if self.limits else kind
+
+    def allows(self, value: Any) -> bool:
+        types = (float, int) if type(self.default) is float else (type(self.default),)
+        return (
+            type(value) in types
+            and (not self.choices or value in self.choices)
+            and (not self.limits or self.limits[0] <= value <= self.limits[1])
+        )
+
+
+def parameter(default: Value, description: str, **constraints: Any) -> Any:
+    return field(default=default, metadata={"spec": Spec(default, description, **constraints)})
+
+
+@dataclass(frozen=True)
+class NodeParameters:
+    """What all nodes have."""
+
+    mode: str = parameter(
+        "stereo",
+        "mono uses image_raw and camera_info. stereo is not available yet.",
+        choices=("stereo", "mono"),
+    )
+    transport: str = parameter(
+        "raw", "compressed uses JPEG or PNG on image_raw/compressed.", choices=("raw", "compressed")
+    )
+    frame_id: str = parameter(
+        "", "The outputs' optical frame. If empty, the input's, or failing that NAMESPACE_optical_frame."
+    )
+
+    @classmethod
+    def specs(cls) -> dict[str, Spec]:
+        return {entry.name: entry.metadata["spec"] for entry in fields(cls)}
+
+    def __post_init__(self) -> None:
+        for name, spec in self.specs().items():
+            if not spec.allows(value := getattr(self, name)):
+                raise UserError(f"the parameter {name} must be {spec.allowed}, not {value!r}")
+        if self.mode == "stereo":
+            raise UserError("stereo, the default mode, is not available yet; give mode:=mono")
+
+
+@dataclass(frozen=True)
+class PerceptionParameters(NodeParameters):
+    """What the nodes that run a model on a camera have."""
+
+    calibration: str = parameter("", "A calibration file or folder. It wins over camera_info.")
+    weights: str = parameter("", "A weights file. If empty, the shipped one.")
+    device: str = parameter("auto", "auto, cpu, cuda or cuda:N. A device that is missing is an error.")
+    compile: bool = parameter(True, "On CUDA, compile the model in the background while frames flow.")
+    diagnostics_period_s: float = parameter(
+        1.0, "Seconds between reports on /diagnostics.", limits=(0.05, 60)
+    )
+
+
+@dataclass(frozen=True)
+class DepthParameters(PerceptionParameters):
+    backbone: str = parameter(
+        "", "DINOv2 as a folder or a Hugging Face name. If empty, the one the weights name."
+    )
+    cloud_stride: int = parameter(4, "The cloud takes every n-th pixel of every n-th row.", limits=(1, 64))
+
+
+@dataclass(frozen=True)
+class ReplayParameters(NodeParameters):
+    source: str = parameter("rendered", "A video, an image, a folder of images or stereo pairs, or rendered.")
+    rate: float = parameter(1.0, "Speed, as a multiple of the source's own.", limits=(0.001, 1000))
+    loop: bool = parameter(True, "Start again after the last frame.")
+    wait_for: str = parameter("", "Names of nodes, with commas between, that must subscribe before it plays.")
+    wait_limit_s: float = parameter(120.0, "Seconds after which it plays without them.", limits=(0, 3600))
+
+
+# What the launch files take besides the nodes' parameters.
+LAUNCH_ARGUMENTS = {
+    "camera": Spec("/endoscope", "The camera's namespace, in which the nodes run."),
+    "image": Spec("image_raw", "The image topic, if the camera calls it something else."),
+    "rviz": Spec(False, "Open rviz2 when the first depth image comes."),
+    "use_sim_time": Spec(False, "Take the time from /clock."),
+}

@@ -1,0 +1,143 @@
+"""The input side of a node that runs a model: subscribe, keep the newest, decode, publish, report."""
+
+import math
+import time
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from sensor_msgs.msg import CompressedImage, Image
+from std_msgs.msg import Header
+
+from surgical_perception.camera.calibration import Calibration
+from surgical_perception.ros.camera_input import CameraInput, View
+from surgical_perception.ros.image_messages import BrokenFrame, stamp_ns_of
+from surgical_perception.ros.newest import Newest
+from surgical_perception.ros.node import BaseNode
+from surgical_perception.ros.parameters import PerceptionParameters
+from surgical_perception.ros.report import Report
+from surgical_perception.ros.topics import explain_silence
+
+ParametersT = TypeVar("ParametersT", bound=PerceptionParameters)
+
+_GRAPH_POLL_S = 0.2
+_IDLE_CHECK_S = 1.0
+_SILENCE_S = 3.0
+
+
+@dataclass(frozen=True)
+class _Arrival:
+    messages: tuple[Image | CompressedImage, ...]  # one for each eye, left first
+    at_s: float
+
+
+class PerceptionNode(BaseNode[ParametersT]):
+    """A subclass names its parameters and outputs, loads its model, and turns views into messages."""
+
+    PARAMETERS: type[ParametersT]
+    OUTPUTS: ClassVar[dict[str, Any]]  # topic to message type
+
+    @abstractmethod
+    def load(self) -> str:
+        """Loads the model, and returns its device's name. An error here ends the node."""
+
+    @abstractmethod
+    def process(self, views: list[View], header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
+        """Yields (topic, message), most urgent first, for those `wanted` topics that it can serve.
+
+        About once a second it is called with none wanted, so that it can report on the calibration.
+        """
+
+    def set_up(self) -> None:
+        self.read_settings(self.PARAMETERS)
+        self.report = Report()
+        self._outputs = {topic: self.advertise(kind, topic) for topic, kind in self.OUTPUTS.items()}
+        self._diagnostics = self.advertise(DiagnosticArray, "/diagnostics", depth=10)
+        calibration = Calibration.load(self.settings.calibration) if self.settings.calibration else None
+        self._eyes = [CameraInput(self, "", self.settings.transport, calibration, self._on_image)]
+        self._inbox: Newest[_Arrival] = Newest()
+        self._loaded = False
+        self._heard_at_s = self._checked_at_s = self._last_stamp_ns = -math.inf
+        self._listen_now = self.create_guard_condition(self._refresh_subscriptions)
+        self.every(_GRAPH_POLL_S, self._refresh_subscriptions)
+        self.every(self.settings.diagnostics_period_s, self._publish_report)
+        self.start_thread(self._work)
+
+    def _refresh_subscriptions(self) -> None:
+        # Subscribing tells replay_node that this node is ready, so it waits for the model.
+        if self._loaded:
+            for eye in self._eyes:
+                eye.refresh_subscriptions()
+
+    def _on_image(self, *messages: Image | CompressedImage) -> None:
+        self._heard_at_s = time.monotonic()
+        self.report.count("received")
+        stamp_ns = stamp_ns_of(messages[0].header)
+        if stamp_ns < self._last_stamp_ns:
+            self.report.count("time_jump")
+        self._last_stamp_ns = stamp_ns
+        if self._inbox.put(_Arrival(messages, self._heard_at_s)):
+            self.report.count("superseded")
+
+    def _work(self) -> None:
+        device = self.load()
+        self.report.set_fact("device", device)
+        self.get_logger().info(f"ready on {device}, reading {self._eyes[0].image_topic}")
+        self._heard_at_s, self._loaded = time.monotonic(), True
+        self._listen_now.trigger()
+        while not self.stopping.is_set():
+            try:
+                self._handle(self._inbox.take())
+            except BrokenFrame as error:
+                self.report.set_problem(error.cause, f"dropped a frame: {error}", passing=True)
+                self.report.count(error.cause)
+            except Exception as error:  # such as a GPU out of memory, which may pass
+                cause = " ".join(f"{type(error).__name__}: {error}".split())
+                self.report.set_problem("inference", f"inference failed: {cause}", DiagnosticStatus.ERROR)
+                self.report.count("inference")
+
+    def _handle(self, arrival: _Arrival) -> None:
+        wanted = {topic for topic, output in self._outputs.items() if output.get_subscription_count()}
+        if not wanted and arrival.at_s - self._checked_at_s < _IDLE_CHECK_S:
+            self.report.count("idle")
+            return
+        self._checked_at_s = arrival.at_s
+        views = [eye.view(message) for eye, message in zip(self._eyes, arrival.messages, strict=True)]
+        source = arrival.messages[0].header
+        header = Header(stamp=source.stamp, frame_id=self.output_frame(source.frame_id))
+        published = False
+        for topic, message in self.process(views, header, wanted):
+            self._outputs[topic].publish(message)
+            published = True
+        if published:
+            self.report.set_problem("inference", None)
+            age_ns = self.get_clock().now().nanoseconds - stamp_ns_of(header)
+            self.report.count_published(time.monotonic() - arrival.at_s, age_ns / 1e9)
+        else:
+            self.report.count("idle")
+
+    def _publish_report(self) -> None:
+        silent = self._loaded and time.monotonic() - self._heard_at_s > _SILENCE_S
+        outputs = tuple(f"/{topic}" for topic in self.OUTPUTS)
+        self.report.set_problem(
+            "input", explain_silence(self, self._eyes[0].image_topic, outputs) if silent else None
+        )
+        status, news = self.report.summarize(self._activity())
+        status.name, status.hardware_id = self.get_fully_qualified_name(), self.get_namespace()
+        self._diagnostics.publish(
+            DiagnosticArray(header=Header(stamp=self.get_clock().now().to_msg()), status=[status])
+        )
+        for problem in news:
+            if problem.level == DiagnosticStatus.ERROR:
+                self.get_logger().error(problem.text)
+            else:
+                self.get_logger().warning(problem.text)
+
+    def _activity(self) -> str:
+        if not self._loaded:
+            return "loading the model"
+        if any(output.get_subscription_count() for output in self._outputs.values()):
+            return "running"
+        return "idle: nobody subscribes to an output"

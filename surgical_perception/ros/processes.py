@@ -1,0 +1,59 @@
+"""Nodes as child processes that talk only to this machine, for the demo, tests and benchmarks."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from surgical_perception.ros.parameters import Value
+
+# Their ports are clear of Linux's ephemeral range, and labs rarely choose them.
+_SPARE_DOMAINS = range(215, 233)
+_STOP_LIMIT_S = 15
+
+
+def confine_to_loopback() -> None:
+    """Keeps this process and its children off the lab's network and out of its ROS domain."""
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+        os.environ.pop(name, None)
+    domains = [str(domain) for domain in _SPARE_DOMAINS if str(domain) != os.environ.get("ROS_DOMAIN_ID")]
+    os.environ["ROS_DOMAIN_ID"] = random.SystemRandom().choice(domains)
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+
+def node_command(
+    name: str, namespace: str, parameters: Mapping[str, Value], ros_arguments: Sequence[str] = ()
+) -> list[str]:
+    command = [
+        sys.executable,
+        "-m",
+        "surgical_perception.ros",
+        name,
+        "--ros-args",
+        "-r",
+        f"__ns:={namespace}",
+    ]
+    for key, value in parameters.items():
+        # ROS reads the value as YAML, in which JSON keeps a file named 123 a string.
+        command += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
+    return [*command, *ros_arguments]
+
+
+@contextmanager
+def running(command: Sequence[str], **popen_options: Any) -> Iterator[subprocess.Popen[Any]]:
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, **popen_options)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(_STOP_LIMIT_S)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

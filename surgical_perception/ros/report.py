@@ -1,0 +1,112 @@
+"""What a node did with each frame and what is wrong, for /diagnostics and the log."""
+
+import math
+import statistics
+import threading
+import time
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
+
+DROP_CAUSES = ("superseded", "encoding", "size", "short_data", "undecodable", "inference")
+_WINDOW_S = 5.0  # of the rates, of a passing problem, and between log lines on one subject
+
+
+@dataclass(frozen=True)
+class Problem:
+    text: str
+    level: bytes
+    expires_at: float
+
+
+class Report:
+    """Safe to use from any thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: Counter[str] = Counter()
+        self._facts: dict[str, str] = {}
+        self._problems: dict[str, Problem] = {}
+        self._logged: dict[str, tuple[str | None, float]] = {}
+        self._timings: deque[tuple[float, float]] = deque(maxlen=100)
+        self._earlier_counts: deque[tuple[float, Counter[str]]] = deque([(time.monotonic(), Counter())])
+
+    def count(self, event: str) -> None:
+        """Each "received" frame is later counted once more: "published", "idle", or one of DROP_CAUSES."""
+        with self._lock:
+            self._counts[event] += 1
+
+    def count_published(self, latency_s: float, age_s: float) -> None:
+        with self._lock:
+            self._counts["published"] += 1
+            self._timings.append((latency_s, age_s))
+
+    def set_fact(self, name: str, value: object) -> None:
+        with self._lock:
+            self._facts[name] = str(value)
+
+    def set_problem(
+        self, subject: str, text: str | None, level: bytes = DiagnosticStatus.WARN, passing: bool = False
+    ) -> None:
+        """It holds until `text` is None or, if it is `passing`, for a few seconds."""
+        with self._lock:
+            if text is None:
+                self._problems.pop(subject, None)
+            else:
+                self._problems[subject] = Problem(
+                    text, level, time.monotonic() + _WINDOW_S if passing else math.inf
+                )
+
+    def summarize(self, calm_message: str) -> tuple[DiagnosticStatus, list[Problem]]:
+        """The status, and those of its problems that the log has not had yet."""
+        now = time.monotonic()
+        with self._lock:
+            problems = self._problems
+            # A passing problem is shown at least once, however long the period is.
+            self._problems = {key: problem for key, problem in problems.items() if problem.expires_at > now}
+            values = {**self._facts, **self._frame_counts(), **self._rates(now), **self._median_timings()}
+            news = self._take_news(problems, now)
+        worst_first = sorted(problems.values(), key=lambda problem: problem.level, reverse=True)
+        status = DiagnosticStatus(
+            level=worst_first[0].level if problems else DiagnosticStatus.OK,
+            message=" | ".join(problem.text for problem in worst_first) or calm_message,
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+        )
+        return status, news
+
+    def _frame_counts(self) -> dict[str, int]:
+        counts = self._counts
+        dropped = sum(counts[cause] for cause in DROP_CAUSES)
+        return {
+            **{f"frames_{event}": counts[event] for event in ("received", "published", "idle")},
+            "frames_dropped": dropped,
+            "frames_pending": counts["received"] - counts["published"] - counts["idle"] - dropped,
+            **{f"dropped_{cause}": counts[cause] for cause in DROP_CAUSES},
+            "time_jumps": counts["time_jump"],
+        }
+
+    def _rates(self, now: float) -> dict[str, str]:
+        while len(self._earlier_counts) > 1 and self._earlier_counts[0][0] < now - _WINDOW_S:
+            self._earlier_counts.popleft()
+        then, earlier = self._earlier_counts[0]
+        self._earlier_counts.append((now, self._counts.copy()))
+        return {
+            name: f"{(self._counts[event] - earlier[event]) / (now - then):.1f}"
+            for name, event in (("input_hz", "received"), ("output_hz", "published"))
+        }
+
+    def _median_timings(self) -> dict[str, str]:
+        columns = zip(("latency_ms", "age_ms"), zip(*self._timings, strict=True), strict=False)
+        return {name: f"{1000 * statistics.median(column):.1f}" for name, column in columns}
+
+    def _take_news(self, problems: dict[str, Problem], now: float) -> list[Problem]:
+        news = []
+        for subject in {**self._logged, **problems}:
+            logged_text, logged_at = self._logged.get(subject, (None, -math.inf))
+            if subject not in problems:
+                self._logged[subject] = (None, logged_at)
+            elif problems[subject].text != logged_text and now - logged_at >= _WINDOW_S:
+                self._logged[subject] = (problems[subject].text, now)
+                news.append(problems[subject])
+        return news

@@ -1,0 +1,47 @@
+"""Opens rviz2 in the outputs' own frame, which needs no TF but is only known once a frame has come."""
+
+import shutil
+import subprocess
+
+from sensor_msgs.msg import Image
+
+from surgical_perception.errors import UserError
+from surgical_perception.resources import share_path
+from surgical_perception.ros.depth_node import METRIC, RELATIVE
+from surgical_perception.ros.node import BaseNode
+from surgical_perception.ros.parameters import NodeParameters
+
+
+class RvizNode(BaseNode[NodeParameters]):
+    _rviz: subprocess.Popen[bytes] | None = None
+
+    def set_up(self) -> None:
+        if not shutil.which("rviz2"):
+            raise UserError("rviz2 is not on PATH; install it (ros-$ROS_DISTRO-rviz2), or give rviz:=false")
+        self._previews = [
+            self.create_subscription(Image, f"{prefix}preview", self._open, 1)
+            for prefix in (METRIC, RELATIVE)
+        ]
+        self.get_logger().info("rviz2 opens with the first depth image")
+
+    def _open(self, preview: Image) -> None:
+        if self._rviz:
+            return
+        for subscription in self._previews:
+            self.destroy_subscription(subscription)
+        view = ["-d", str(share_path("config", "endoscope.rviz")), "-f", preview.header.frame_id]
+        sim_time = f"use_sim_time:={str(self.get_parameter('use_sim_time').value).lower()}"
+        self._rviz = subprocess.Popen(
+            ["rviz2", *view, "--ros-args", "-r", f"__ns:={self.get_namespace()}", "-p", sim_time]
+        )
+        self.start_thread(self._end_with_rviz)
+
+    def _end_with_rviz(self) -> None:
+        if self._rviz and (status := self._rviz.wait()) > 0:
+            raise UserError(f"rviz2 ended with status {status}; see its messages above")
+        self.stopping.set()
+
+    def destroy_node(self) -> None:
+        if self._rviz:
+            self._rviz.terminate()
+        super().destroy_node()

@@ -1,0 +1,62 @@
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+if not find_spec("rclpy"):
+    collect_ignore_glob = ["test_*.py"]
+
+
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.ros)
+
+
+@pytest.fixture(scope="session")
+def ros(tmp_path_factory):
+    """This process's own node, on loopback."""
+    from harness import observer
+
+    with observer(tmp_path_factory.mktemp("ros")) as node:
+        yield node
+
+
+@pytest.fixture(scope="session")
+def depth_node(ros):
+    """One process for every test that needs only the defaults."""
+    with ros.start("depth_node", "/rig/left") as node:
+        yield node.ready()
+
+
+@pytest.fixture
+def camera(ros, depth_node):
+    with ros.camera(depth_node) as camera:
+        yield camera
+    assert depth_node.process.poll() is None, depth_node.log
+    assert "Traceback" not in depth_node.log
+
+
+@pytest.fixture(scope="session")
+def scene():
+    """A rendered endoscopic image, 320x256."""
+    from surgical_perception.sources.rendered import RenderedSource
+
+    return next(iter(RenderedSource(width=320, height=256))).image
+
+
+@pytest.fixture(scope="session")
+def depth_of():
+    """What the Python API gives, which is what the node must publish."""
+    from surgical_perception import MonoDepth
+
+    model = MonoDepth(device="cpu")
+
+    def run(image, calibration=None):
+        model.calibration = calibration
+        return model(image)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    return Path(__file__).parents[2]

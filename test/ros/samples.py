@@ -1,0 +1,80 @@
+"""Messages as drivers write them, and checks on what comes back. None of it uses the package's encoders."""
+
+import cv2
+import numpy as np
+from sensor_msgs.msg import CompressedImage, Image
+
+from surgical_perception import Calibration
+
+DEPTH = "relative_depth/image"
+COLOR = "relative_depth/color"
+INFO = "relative_depth/camera_info"
+POINTS = "relative_depth/points"
+PREVIEW = "relative_depth/preview"
+
+PINHOLE = Calibration.pinhole(320, 256, 260, 250, 150, 130)
+DISTORTED = Calibration(320, 256, PINHOLE.K, [-0.2, 0.05, 0, 0, 0], np.eye(3), PINHOLE.P)
+BAYER = ("rggb", "bggr", "gbrg", "grbg")
+
+
+def raw_message(pixels, encoding, padding=0, big_endian=False):
+    rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">" if big_endian else "<"))
+    rows = np.pad(rows.reshape(len(rows), -1).view(np.uint8), ((0, 0), (0, padding)), constant_values=171)
+    message = Image(height=len(rows), width=pixels.shape[1], encoding=encoding, step=rows.shape[1])
+    message.is_bigendian = int(big_endian)
+    message.data.frombytes(rows.tobytes())
+    return message
+
+
+def encoded(rgb, encoding, **options):
+    """A message of `rgb`, and the picture that survives that encoding."""
+    layout = encoding.removesuffix("8").removesuffix("16")
+    if layout == "mono":
+        pixels, rgb = rgb[..., 1], rgb[..., [1, 1, 1]]
+    elif layout.startswith("bayer"):
+        pixels = np.empty(rgb.shape[:2], np.uint8)
+        for index, colour in enumerate(layout[-4:]):
+            cell = np.s_[index // 2 :: 2, index % 2 :: 2]
+            pixels[cell] = rgb[cell][..., "rgb".index(colour)]
+    elif layout in ("uyvy", "yuv422", "yuyv", "yuv422_yuy2"):
+        bt601 = np.array([[65.5, 128.6, 25.0], [-37.8, -74.2, 112], [112, -93.8, -18.2]]) / 255
+        y, u, v = np.moveaxis((rgb @ bt601.T + [16, 128, 128]).round().astype(np.uint8), 2, 0)
+        u[:, 1::2] = v[:, ::2]
+        pixels = np.dstack([u, y] if layout in ("uyvy", "yuv422") else [y, u])
+    else:
+        pixels = np.dstack([rgb, np.full_like(rgb[..., 0], 99)])[..., ["rgba".index(name) for name in layout]]
+    if encoding.endswith("16"):
+        pixels = pixels.astype(np.uint16) * 256 + 17
+    return raw_message(pixels, encoding, **options), rgb
+
+
+def compressed(rgb, suffix, keep=1.0):
+    data = cv2.imencode(suffix, rgb[..., ::-1])[1].tobytes()
+    message = CompressedImage(format=suffix[1:])
+    message.data.frombytes(data[: int(keep * len(data))])
+    return message
+
+
+def pixels_of(message):
+    dtype, channels = {"rgb8": (np.uint8, (3,)), "32FC1": (np.float32, ())}[message.encoding]
+    return np.frombuffer(message.data, dtype).reshape(message.height, message.width, *channels)
+
+
+def difference(a, b):
+    return np.abs(a.astype(int) - b).mean()
+
+
+def assert_depth(message, expected):
+    """To within what another thread count does to low-precision sums."""
+    assert np.isfinite(expected).mean() > 0.3
+    np.testing.assert_allclose(pixels_of(message), expected, rtol=0.02)
+
+
+def read_cloud(message):
+    """x, y, z and the colours, found by the message's own field list, as PCL would."""
+    assert {field.datatype for field in message.fields} == {7}
+    assert len(message.data) == message.height * message.row_step
+    shape, strides = (message.height, message.width), (message.row_step, message.point_step)
+    columns = {f.name: np.ndarray(shape, "<f4", message.data, f.offset, strides) for f in message.fields}
+    packed = columns["rgb"].view("<u4")
+    return columns["x"], columns["y"], columns["z"], np.dstack([packed >> 16, packed >> 8, packed]) & 255

@@ -1,0 +1,27 @@
+import re
+import sys
+
+import numpy as np
+
+from surgical_perception.sources.images import read_image, write_image
+
+DEMO = [sys.executable, "-c", "from surgical_perception.cli.main import main; main()", "demo"]
+
+
+def test_the_demo_measures_saves_a_picture_and_stops(ros, scene, tmp_path):
+    write_image(tmp_path / "in.png", scene)
+    command = [*DEMO, str(tmp_path / "in.png"), "--frames", "3", "--output", str(tmp_path / "out.png")]
+    with ros.start("demo", "/", command=command) as demo:
+        assert demo.exit_status() == 0, demo.log
+    assert "of 320x256 came on relative_depth/image" in demo.log
+    assert re.search(r"Rate: [\d.]+ Hz\nLatency, camera to subscriber: \d+ ms", demo.log)
+    image, depth = np.hsplit(read_image(tmp_path / "out.png"), 2)
+    assert np.array_equal(image, scene)
+    assert len(np.unique(depth.reshape(-1, 3), axis=0)) > 50
+
+
+def test_the_demo_passes_on_why_a_node_ended(ros):
+    with ros.start("demo", "/", command=[*DEMO, "/no/clip.mp4"]) as demo:
+        assert demo.exit_status() != 0
+    assert "/no/clip.mp4 does not exist" in demo.log
+    assert "Traceback" not in demo.log

@@ -1,0 +1,109 @@
+"""Under the real `ros2 launch`, which only a ROS install has."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from samples import DEPTH, INFO, PINHOLE, assert_depth, pixels_of
+
+from surgical_perception.ros.parameters import DepthParameters
+from surgical_perception.sources.images import write_image
+
+pytest.importorskip("launch_ros", reason="needs a sourced ROS 2")
+
+# Records how it was called, as rviz2 itself needs a display.
+RVIZ = (
+    "#!/usr/bin/env python3\nimport json, os, sys\nprint('rviz2 got', json.dumps(sys.argv[1:]), flush=True)\n"
+)
+
+
+@pytest.fixture(scope="module")
+def launch(ros, checkout, tmp_path_factory):
+    """Launches from a copy that pip has installed."""
+    folder = tmp_path_factory.mktemp("launch")
+    prefix = folder / "prefix"
+    shutil.copytree(checkout, folder / "source", ignore=shutil.ignore_patterns(".*", "runs", "*.egg-info"))
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([*pip, "--ignore-installed", "--prefix", prefix, folder / "source"], check=True)
+    (prefix / "bin/rviz2").write_text(RVIZ)
+    (prefix / "bin/rviz2").chmod(0o755)
+    paths = {
+        "AMENT_PREFIX_PATH": prefix,
+        "PYTHONPATH": next(prefix.glob("lib/*/site-packages")),
+        "PATH": prefix / "bin",
+    }
+    env = {name: f"{path}:{os.environ.get(name, '')}" for name, path in paths.items()}
+
+    @contextmanager
+    def start(file, namespace, *arguments):
+        command = [
+            "ros2",
+            "launch",
+            "--noninteractive",
+            "surgical_perception",
+            file,
+            f"camera:={namespace}",
+            *arguments,
+        ]
+        with ros.start("depth_node", namespace, command=command, env=env) as node:
+            try:
+                yield node
+            finally:  # on SIGTERM, launch would leave its nodes running
+                node.process.send_signal(signal.SIGINT)
+                node.exit_status()
+        assert "Traceback" not in node.log
+
+    return start
+
+
+def test_depth_launch_takes_its_arguments(ros, launch, scene, depth_of):
+    arguments = [
+        "mode:=mono",
+        "image:=video",
+        "frame_id:=123",
+        "device:=cpu",
+        "diagnostics_period_s:=1",
+        "rviz:=true",
+    ]
+    with (
+        launch("depth.launch.py", "/lab/left", *arguments) as node,
+        ros.camera(node.ready(), topic="video") as camera,
+    ):
+        camera.calibrate(PINHOLE)
+        depth = camera.exchange(scene, DEPTH, INFO)[DEPTH]
+        camera.until_status(scene, lambda _: "rviz2 got" in node.log)
+    assert_depth(depth, depth_of(scene).depth)
+    assert depth.header.frame_id == "123"
+    rviz = json.loads(node.log.partition("rviz2 got ")[2].splitlines()[0])
+    assert os.path.isfile(rviz[rviz.index("-d") + 1])
+    assert rviz[rviz.index("-f") + 1] == "123" and "__ns:=/lab/left" in rviz
+    assert node.process.returncode == 0 and "process has died" not in node.log
+
+
+def test_replay_launch_loses_no_frame_at_the_start(ros, launch, scene, tmp_path):
+    write_image(tmp_path / "only.png", scene)
+    with (
+        ros.listen("/played/relative_depth/image") as depths,
+        launch("replay.launch.py", "/played", "mode:=mono", f"source:={tmp_path}", "loop:=false") as node,
+    ):
+        node.until(lambda: depths)
+        assert node.settled()["frames_received"] == 1
+    assert np.isfinite(pixels_of(depths[0])).mean() > 0.3
+
+
+def test_a_node_that_fails_ends_the_launch(launch):
+    with launch("replay.launch.py", "/failing", "mode:=mono", "weights:=/no/file") as node:
+        node.exit_status()
+    assert "depth_node: error: the weights file /no/file" in node.log
+
+
+def test_every_parameter_is_an_argument(launch):
+    with launch("replay.launch.py", "/listed", "--show-args") as node:
+        assert node.exit_status() == 0
+    assert all(f"'{name}':" in node.log for name in [*DepthParameters.specs(), "source", "rate", "rviz"])

@@ -1,0 +1,74 @@
+"""How a node starts and ends."""
+
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from samples import DEPTH, INFO, PINHOLE, POINTS, PREVIEW, assert_depth
+from std_msgs.msg import Header
+
+from surgical_perception.ros.geometry_messages import camera_info_message
+
+
+@pytest.mark.parametrize(
+    ("parameters", "words"),
+    [
+        ({"mode": None}, "give mode:=mono"),
+        ({"transport": "theora"}, "transport must be raw or compressed, not 'theora'"),
+        ({"cloud_stride": 0}, "cloud_stride must be a whole number from 1 to 64"),
+        ({"device": 0}, "device must be text, not 0"),
+        ({"calibration": "/no/left.yaml"}, "/no/left.yaml"),
+        ({"qos_overrides./bad/depth/image.publisher.reliability": "sure"}, "check its qos_overrides"),
+        ({"weights": "/no/weights.safetensors"}, "/no/weights.safetensors"),
+        ({"weights": __file__}, __file__),
+        ({"backbone": str(Path(__file__).parent)}, "model.safetensors"),
+        ({"backbone": "facebook/no-such-dino"}, "facebook/no-such-dino"),
+        ({"device": "cuda:99"}, "cuda:99"),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_a_bad_setting_ends_it_with_one_line(ros, parameters, words):
+    with ros.start("depth_node", "/bad", env={"HF_HUB_OFFLINE": "1"}, **parameters) as node:
+        assert node.exit_status() == 1
+    (line,) = (line for line in node.log.splitlines() if "/dev/shm" not in line)
+    assert line.startswith("depth_node: error: ") and words in line
+
+
+def test_a_missing_requirement_names_the_interpreter(ros, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ModuleNotFoundError('No module named torch', name='torch')")
+    with ros.start("depth_node", "/bad", env={"PYTHONPATH": ":".join([str(tmp_path), *sys.path])}) as node:
+        assert node.exit_status() == 1
+    assert f"{sys.executable} cannot import torch" in node.log
+    assert "Traceback" not in node.log
+
+
+def assert_ends_cleanly(node, *signals):
+    for number in signals:
+        node.process.send_signal(number)
+    assert node.exit_status() == 0
+    assert "Traceback" not in node.log and "ERROR" not in node.log
+
+
+def test_it_works_before_camera_info_comes_and_ends_on_two_interrupts(ros, scene, depth_of):
+    with ros.start("depth_node", "/late") as node, ros.camera(node.ready()) as camera:
+        camera.subscribe(POINTS)
+        outputs = camera.exchange(scene, DEPTH, PREVIEW)
+        assert_depth(outputs[DEPTH], depth_of(scene).depth)
+        node.logs("no cloud, camera_info or metric depth: nothing has come on /late/camera_info")
+        assert POINTS not in outputs
+
+        node.until(camera.infos.get_subscription_count)
+        camera.infos.publish(camera_info_message(PINHOLE, Header()))
+        assert camera.exchange(scene, POINTS, INFO)[INFO].k[0] == 260
+        assert node.log.count("no cloud") == 1
+
+        camera.send(scene)
+        assert_ends_cleanly(node, signal.SIGINT, signal.SIGINT)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_start_up_ends_it_cleanly(ros, number):
+    with ros.start("depth_node", f"/early{number:d}") as node:
+        node.status()
+        assert_ends_cleanly(node, number)
