@@ -63,7 +63,7 @@ class Calibration:
         if file.is_dir():
             file /= "left.yaml"
         try:
-            return cls._from_yaml(yaml.safe_load(file.read_bytes()))
+            return cls._from_yaml(yaml.load(file.read_bytes(), _UniqueKeyLoader))
         except OSError as error:
             raise UserError(f"cannot read the calibration {file}: {error.strerror}") from error
         except (yaml.YAMLError, ValueError) as error:
@@ -117,6 +117,16 @@ class Calibration:
 
     def __hash__(self) -> int:
         return hash(self._values())
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """Two eyes pasted into one file would otherwise give the second without a word."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise UserError(f"{repeated[0]} is given twice")
+        return super().construct_mapping(node, deep)
 
 
 def _label(name: str) -> str:
