@@ -1,4 +1,7 @@
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +21,24 @@ def data():
     if not folder:
         pytest.skip("SURGICAL_PERCEPTION_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def checkout():
+    return Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def installed(checkout, tmp_path_factory):
+    """The prefix and the site-packages of a copy that pip has installed outside the checkout."""
+    folder = tmp_path_factory.mktemp("installed")
+    source, prefix = folder / "source", folder / "prefix"
+    shutil.copytree(
+        checkout, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
+    )
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([*pip, "--ignore-installed", "--prefix", prefix, source], check=True)
+    return prefix, next(prefix.glob("lib/*/site-packages"))
 
 
 def pytest_runtest_setup(item):

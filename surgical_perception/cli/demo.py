@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from surgical_perception.cli.display import progress_bar
+from surgical_perception.cli.options import Backbone, Device, Weights
 from surgical_perception.errors import UserError
 
 
@@ -17,16 +19,14 @@ def demo(
     output: Annotated[Path, typer.Option(help="Where the picture goes.")] = Path("demo.png"),
     frames: Annotated[int, typer.Option(min=2, help="Stop after this many depth images.")] = 60,
     mode: Annotated[str, typer.Option(help="mono; stereo is not available yet.")] = "mono",
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
-    weights: Annotated[str, typer.Option(help="A weights file, in place of the shipped one.")] = "",
-    backbone: Annotated[str, typer.Option(help="DINOv2 as a folder or a Hugging Face name.")] = "",
+    device: Device = "auto",
+    weights: Weights = None,
+    backbone: Backbone = None,
 ) -> None:
     """Run the real ROS 2 nodes on this machine, print their rate and latency, and save a picture.
 
     It needs no ROS install and no display. Example: surgical-perception demo clip.mp4 --frames 100
     """
-    from rich.progress import Progress
-
     from surgical_perception.pictures import colorize_depth, side_by_side
     from surgical_perception.ros.main import explain_import_error
     from surgical_perception.sources.images import write_image
@@ -38,7 +38,7 @@ def demo(
 
     # So that the nodes are stopped too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Progress(transient=True) as progress:
+    with progress_bar() as progress:
         task = progress.add_task("Starting the nodes", total=frames)
 
         def show(count: int) -> None:
@@ -48,7 +48,13 @@ def demo(
         result = run_demo(
             {"source": source, "mode": mode},
             # The demo is over before compiling could pay off.
-            {"mode": mode, "device": device, "weights": weights, "backbone": backbone, "compile": False},
+            {
+                "mode": mode,
+                "device": device,
+                "weights": str(weights or ""),
+                "backbone": backbone or "",
+                "compile": False,
+            },
             frames,
             show,
         )

@@ -66,9 +66,8 @@ class CameraInput:
         calibration = self._from_file or self._calibration_from_topic()
         if (calibration.width, calibration.height) != (width, height):
             origin = "the calibration file" if self._from_file else self._info_topic
-            raise UserError(
-                f"{origin} is for {calibration.width}x{calibration.height}, but the images are {width}x{height}"
-            )
+            size = f"{calibration.width}x{calibration.height}"
+            raise UserError(f"{origin} is for {size}, but the images are {width}x{height}")
         return calibration
 
     def _calibration_from_topic(self) -> Calibration:

@@ -80,7 +80,7 @@ def _from_raw(message: Image) -> NDArray[np.uint8]:
     if message.encoding not in ENCODINGS:
         raise BrokenFrame(
             "encoding",
-            f"the encoding {message.encoding!r} is unknown; have the camera send rgb8, bgr8, mono8, bayer or yuyv",
+            f"the encoding {message.encoding!r} is unknown; have the camera send rgb8, bgr8 or yuyv",
         )
     size, channels, conversion = ENCODINGS[message.encoding]
     height, width, step = message.height, message.width, message.step
@@ -91,8 +91,8 @@ def _from_raw(message: Image) -> NDArray[np.uint8]:
     if step < row_bytes or len(message.data) < step * (height - 1) + row_bytes:
         raise BrokenFrame(
             "short_data",
-            f"{width}x{height} {message.encoding} needs {height} rows of {row_bytes} bytes, but step is {step} "
-            f"and data has {len(message.data)} bytes; check the driver",
+            f"{width}x{height} {message.encoding} needs {height} rows of {row_bytes} bytes, "
+            f"but step is {step} and data has {len(message.data)} bytes; check the driver",
         )
     # Of 16 bits, only the high byte is read.
     offset = 1 if size == 2 and not message.is_bigendian else 0

@@ -36,8 +36,9 @@ def run_node(name: str) -> NoReturn:
 
 
 def explain_import_error(error: ImportError) -> str:
+    cause = str(error).strip().partition("\n")[0]
     return (
-        f"{sys.executable} cannot import {error.name or 'a requirement'} ({str(error).strip().splitlines()[0]}); "
+        f"{sys.executable} cannot import {error.name or 'a requirement'} ({cause}); "
         "activate the environment that has the requirements and ROS (see docs/install.md)"
     )
 

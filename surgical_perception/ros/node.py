@@ -19,7 +19,7 @@ ParametersT = TypeVar("ParametersT", bound=NodeParameters)
 
 
 class BaseNode(Node, ABC, Generic[ParametersT]):
-    """Slow work goes on threads of its own, so that the executor always answers and a signal always ends it."""
+    """Slow work goes on other threads, so that the executor always answers and a signal always ends it."""
 
     settings: ParametersT
 

@@ -16,6 +16,8 @@ from surgical_perception.ros.topics import camera_topics
 from surgical_perception.sources import open_source
 
 _READ_AHEAD_FRAMES = 16
+# A subscriber that is already running may stay unseen until DDS announces it again, which it does every 3 s.
+_DISCOVERY_S = 3.5
 # A stalled subscriber never acknowledges, so waiting for that has limits.
 _START_LIMIT, _END_LIMIT = Duration(seconds=1), Duration(seconds=4)
 
@@ -33,9 +35,11 @@ class ReplayNode(BaseNode[ReplayParameters]):
         self.start_thread(self._play)
 
     def _play(self) -> None:
+        started_s = time.monotonic()
         self._source = open_source(self.settings.source)
         self.start_thread(self._read)
         self._wait_for_nodes()
+        time.sleep(max(0, started_s + min(_DISCOVERY_S, self.settings.wait_limit_s) - time.monotonic()))
         self._publish_info(Header(stamp=self.get_clock().now().to_msg(), frame_id=self.output_frame()))
         self._infos.wait_for_all_acked(_START_LIMIT)
         self.get_logger().info(f"playing {self.settings.source or 'rendered'} on {self._images.topic_name}")

@@ -27,7 +27,7 @@ def explain_silence(node: Node, topic: str, outputs: tuple[str, ...]) -> str:
     ]
     if not offers:
         return f"no frames on {topic}, and no image topic in sight; start the camera, or check ROS_DOMAIN_ID"
-    return f"no frames on {topic}; image topics in sight, with the launch arguments for each: {', '.join(offers)}"
+    return f"no frames on {topic}; image topics in sight, with their launch arguments: {', '.join(offers)}"
 
 
 def _arguments_for(topic: str, transport: str) -> str:

@@ -1,5 +1,4 @@
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
@@ -55,8 +54,3 @@ def depth_of():
         return model(image)
 
     return run
-
-
-@pytest.fixture(scope="session")
-def checkout():
-    return Path(__file__).parents[2]

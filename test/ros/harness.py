@@ -52,7 +52,7 @@ class Observer(Node):
         self._logs = (folder / f"{index}.log" for index in itertools.count())
 
     def spin_until(self, condition, explain=str, limit_s=HANG_S):
-        """Returns the condition's first true value. With `explain=None`, running out of time is no failure."""
+        """The condition's first true value. With `explain=None`, running out of time is no failure."""
         deadline = time.monotonic() + limit_s
         while not (value := condition()) and time.monotonic() < deadline:
             rclpy.spin_once(self, timeout_sec=0.01)
@@ -115,7 +115,8 @@ class RunningNode:
     def until(self, condition, **options):
         def alive_and_true():
             ended = self.process.poll() is not None
-            assert (value := condition()) or not ended, f"{self.name} ended\n{self.log}"
+            value = condition()
+            assert value or not ended, f"{self.name} ended\n{self.log}"
             return value
 
         return self.ros.spin_until(alive_and_true, **{"explain": lambda: self.log, **options})

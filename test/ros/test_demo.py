@@ -5,7 +5,7 @@ import numpy as np
 
 from surgical_perception.sources.images import read_image, write_image
 
-DEMO = [sys.executable, "-c", "from surgical_perception.cli.main import main; main()", "demo"]
+DEMO = [sys.executable, "-m", "surgical_perception.cli.main", "demo"]
 
 
 def test_the_demo_measures_saves_a_picture_and_stops(ros, scene, tmp_path):

@@ -31,14 +31,14 @@ def calibrated_exchange(camera, frame, *topics):
 
 
 def test_cameras_of_either_reliability_may_come_and_go(ros, depth_node, scene, depth_of):
-    for qos in (qos_profile_sensor_data, 1, qos_profile_sensor_data, 1):
+    def reliabilities():
+        subscriptions = ros.get_subscriptions_info_by_topic("/rig/left/image_raw")
+        return [subscription.qos_profile.reliability for subscription in subscriptions]
+
+    for qos in (qos_profile_sensor_data, QoSProfile(depth=1)) * 2:
         with ros.camera(depth_node, qos=qos, info_qos=qos) as camera:
             assert_depth(calibrated_exchange(camera, scene, DEPTH)[DEPTH], depth_of(scene).depth)
-            wanted = camera.images.qos_profile.reliability
-            subscriptions = lambda: ros.get_subscriptions_info_by_topic("/rig/left/image_raw")  # noqa: E731
-            depth_node.until(
-                lambda w=wanted: [info.qos_profile.reliability for info in subscriptions()] == [w]
-            )
+            depth_node.until(lambda qos=qos: reliabilities() == [qos.reliability])
 
 
 def test_padded_rows_give_the_same_depth(camera, scene):
@@ -86,6 +86,7 @@ def test_a_broken_frame_is_dropped_counted_and_named(camera, scene, message, cau
     camera.until_status(message, lambda status: words in status.message and words in node.log)
     assert np.isfinite(pixels_of(camera.exchange(scene, DEPTH)[DEPTH])).any()
     assert not any(camera.outputs[stamp] for stamp in stamps)
+    assert node.log.count(words) < node.settled()[f"dropped_{cause}"] - before
 
 
 def test_the_size_may_change(camera, scene, depth_of):
@@ -127,7 +128,8 @@ import os, rclpy, signal
 from sensor_msgs.msg import Image
 rclpy.init()
 node = rclpy.create_node("staller")
-node.create_subscription(Image, "/rig/left/relative_depth/image", lambda _: os.kill(os.getpid(), signal.SIGSTOP), 5)
+freeze = lambda _: os.kill(os.getpid(), signal.SIGSTOP)
+node.create_subscription(Image, "/rig/left/relative_depth/image", freeze, 5)
 rclpy.spin(node)
 """
 

@@ -2,15 +2,11 @@
 
 import json
 import os
-import shutil
 import signal
-import subprocess
-import sys
 from contextlib import contextmanager
 
-import numpy as np
 import pytest
-from samples import DEPTH, INFO, PINHOLE, assert_depth, pixels_of
+from samples import DEPTH, INFO, PINHOLE, assert_depth
 
 from surgical_perception.ros.parameters import DepthParameters
 from surgical_perception.sources.images import write_image
@@ -24,20 +20,11 @@ RVIZ = (
 
 
 @pytest.fixture(scope="module")
-def launch(ros, checkout, tmp_path_factory):
-    """Launches from a copy that pip has installed."""
-    folder = tmp_path_factory.mktemp("launch")
-    prefix = folder / "prefix"
-    shutil.copytree(checkout, folder / "source", ignore=shutil.ignore_patterns(".*", "runs", "*.egg-info"))
-    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation", "--no-index"]
-    subprocess.run([*pip, "--ignore-installed", "--prefix", prefix, folder / "source"], check=True)
-    (prefix / "bin/rviz2").write_text(RVIZ)
-    (prefix / "bin/rviz2").chmod(0o755)
-    paths = {
-        "AMENT_PREFIX_PATH": prefix,
-        "PYTHONPATH": next(prefix.glob("lib/*/site-packages")),
-        "PATH": prefix / "bin",
-    }
+def launch(ros, installed, tmp_path_factory):
+    rviz = tmp_path_factory.mktemp("bin") / "rviz2"
+    rviz.write_text(RVIZ)
+    rviz.chmod(0o755)
+    paths = {"AMENT_PREFIX_PATH": installed[0], "PYTHONPATH": installed[1], "PATH": rviz.parent}
     env = {name: f"{path}:{os.environ.get(name, '')}" for name, path in paths.items()}
 
     @contextmanager
@@ -86,15 +73,22 @@ def test_depth_launch_takes_its_arguments(ros, launch, scene, depth_of):
     assert node.process.returncode == 0 and "process has died" not in node.log
 
 
-def test_replay_launch_loses_no_frame_at_the_start(ros, launch, scene, tmp_path):
+def test_replay_launch_gives_depth(ros, launch, scene, depth_of, tmp_path):
     write_image(tmp_path / "only.png", scene)
     with (
         ros.listen("/played/relative_depth/image") as depths,
-        launch("replay.launch.py", "/played", "mode:=mono", f"source:={tmp_path}", "loop:=false") as node,
+        launch("replay.launch.py", "/played", "mode:=mono", f"source:={tmp_path}", "rate:=0.1") as node,
     ):
         node.until(lambda: depths)
-        assert node.settled()["frames_received"] == 1
-    assert np.isfinite(pixels_of(depths[0])).mean() > 0.3
+    assert_depth(depths[0], depth_of(scene).depth)
+
+
+def test_replay_launch_loses_no_frame_at_the_start(launch, scene, tmp_path):
+    for index in range(3):
+        write_image(tmp_path / f"{index}.png", scene)
+    with launch("replay.launch.py", "/whole", "mode:=mono", f"source:={tmp_path}", "loop:=false") as node:
+        node.logs("played 3 frames")
+        assert node.status(lambda status: status["frames_received"] >= 3)["frames_received"] == 3
 
 
 def test_a_node_that_fails_ends_the_launch(launch):

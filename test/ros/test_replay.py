@@ -59,7 +59,9 @@ def test_a_stereo_folder_plays_its_left_eye_with_its_calibration(ros, data):
     with (
         ros.listen("/cas/image_raw") as images,
         ros.listen("/cas/camera_info") as infos,
-        ros.start("replay_node", "/cas", source=str(data / "stereo/open_cas"), rate=0.2) as node,
+        ros.start(
+            "replay_node", "/cas", source=str(data / "stereo/open_cas"), rate=0.2, wait_limit_s=0
+        ) as node,
     ):
         node.until(lambda: images and images[-1].header in [info.header for info in infos])
     assert difference(pixels_of(images[0]), next(iter(source)).image) == 0
