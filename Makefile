@@ -17,7 +17,7 @@ lint: .venv/.test-tools
 
 venv: .venv/.test-tools
 
-.venv/.installed: setup.py
+.venv/.installed: setup.py requirements.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install torch==2.13.0 -e '.[ros]'
 	touch $@

@@ -1,6 +1,7 @@
 """One description for both colcon and pip."""
 
 from glob import glob
+from pathlib import Path
 from xml.etree import ElementTree
 
 from setuptools import find_packages, setup
@@ -28,17 +29,7 @@ setup(
         (f"lib/{NAME}", glob("scripts/*_node")),
     ],
     entry_points={"console_scripts": [f"surgical-perception = {NAME}.cli.main:main"]},
-    install_requires=[
-        "huggingface_hub>=0.24",
-        "numpy>=1.26",
-        "opencv-python-headless>=4.10",
-        "psutil>=5.9",
-        "pyyaml>=5.4",
-        "rich>=13",
-        "safetensors>=0.4",
-        "torch>=2.6,<3",
-        "typer>=0.15",
-    ],
+    install_requires=Path("requirements.txt").read_text().splitlines(),
     extras_require={
         # ROS 2 Jazzy as wheels, for machines with no ROS. They would shadow an installed one.
         "ros": ["ros-rclpy[fastrtps]==7.1.6", "ros-sensor-msgs==5.3.6", "ros-diagnostic-msgs==5.3.6"],
