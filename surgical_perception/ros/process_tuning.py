@@ -1,4 +1,4 @@
-"""Settings for a process that moves large images. They must be made before ROS and OpenCV start."""
+"""Settings for a process that moves large images, to be made before ROS, OpenCV and torch load."""
 
 import ctypes
 import os
@@ -25,6 +25,8 @@ def tune_process() -> str | None:
     libc = ctypes.CDLL(None)
     libc.mallopt(_M_MMAP_THRESHOLD, 32 * _MB)
     libc.mallopt(_M_TRIM_THRESHOLD, 128 * _MB)
+    # torch's threads would spin while they wait, which is many times slower when the driver needs a core too.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # A small JPEG or PNG can claim to be gigabytes large.
     os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_SIDE**2))
     # The nodes report broken frames themselves, throttled.
