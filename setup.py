@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 
 from setuptools import find_packages, setup
 
-MANIFEST = ElementTree.parse("package.xml").getroot()
+SOURCE = Path(__file__).resolve().parent  # --symlink-install runs a link to this file
+MANIFEST = ElementTree.parse(SOURCE / "package.xml").getroot()
 NAME = "surgical_perception"
 SHARE = f"share/{NAME}"
 
@@ -29,7 +30,7 @@ setup(
         (f"lib/{NAME}", glob("scripts/*_node")),
     ],
     entry_points={"console_scripts": [f"surgical-perception = {NAME}.cli.main:main"]},
-    install_requires=Path("requirements.txt").read_text().splitlines(),
+    install_requires=(SOURCE / "requirements.txt").read_text().splitlines(),
     extras_require={
         # ROS 2 Jazzy as wheels, for machines with no ROS. They would shadow an installed one.
         "ros": ["ros-rclpy[fastrtps]==7.1.6", "ros-sensor-msgs==5.3.6", "ros-diagnostic-msgs==5.3.6"],

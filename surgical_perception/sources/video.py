@@ -48,7 +48,7 @@ class VideoSource(Source):
 
     def _open(self) -> cv2.VideoCapture:
         os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # quiet: the errors here name the file
-        capture = cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG)
+        capture = cv2.VideoCapture(str(self._path.absolute()))
         # FFmpeg would play a text file, as ANSI art.
         if not capture.isOpened() or capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
             raise UserError(f"cannot open {self._path}: it is cut short, damaged or not a video")
