@@ -26,6 +26,7 @@ def read_image(path: str | Path) -> NDArray[np.uint8]:
 
 def decode_image(encoded: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
     """RGB from the bytes of an image file, or None if they are broken."""
+    # Before 4.11, OpenCV filled a truncated JPEG up with grey instead of refusing it.
     # A calibration belongs to the pixels as they are stored, so EXIF does not turn them.
     try:
         bgr = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
