@@ -53,7 +53,11 @@ def _spin(name: str, signals: list[int]) -> None:
     from rclpy.signals import SignalHandlerOptions
 
     node_class = getattr(import_module(f"surgical_perception.ros.{name}"), NODES[name])
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())
+        raise UserError(f"ROS cannot start: {cause}; check the --ros-args and ROS's variables") from error
     node = node_class(name)
     try:
         node.set_up()

@@ -37,7 +37,7 @@ class BaseNode(Node, ABC, Generic[ParametersT]):
             **{key: self._declare(key, spec) for key, spec in parameters.specs().items()}
         )
 
-    def start_thread(self, work: Callable[[], None]) -> None:
+    def start_thread(self, work: Callable[[], None]) -> threading.Thread:
         """An error in `work` ends the node."""
 
         def run() -> None:
@@ -48,7 +48,9 @@ class BaseNode(Node, ABC, Generic[ParametersT]):
                     self.failure = error
                     self.stopping.set()
 
-        threading.Thread(target=run, name=work.__name__, daemon=True).start()
+        thread = threading.Thread(target=run, name=work.__name__, daemon=True)
+        thread.start()
+        return thread
 
     def every(self, period_s: float, callback: Callable[[], None]) -> None:
         """A timer that also runs while simulated time stands still."""

@@ -2,7 +2,7 @@
 
 import queue
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rclpy.duration import Duration
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
@@ -15,7 +15,7 @@ from surgical_perception.ros.parameters import ReplayParameters
 from surgical_perception.ros.topics import camera_topics
 from surgical_perception.sources import open_source
 
-_READ_AHEAD_FRAMES = 16
+_READ_AHEAD_FRAMES = 25  # enough that the rendered scene, which is slow only once, plays at its full rate
 # A subscriber that is already running may stay unseen until DDS announces it again, which it does every 3 s.
 _DISCOVERY_S = 3.5
 # A stalled subscriber never acknowledges, so waiting for that has limits.
@@ -37,9 +37,11 @@ class ReplayNode(BaseNode[ReplayParameters]):
     def _play(self) -> None:
         started_s = time.monotonic()
         self._source = open_source(self.settings.source)
-        self.start_thread(self._read)
-        self._wait_for_nodes()
-        time.sleep(max(0, started_s + min(_DISCOVERY_S, self.settings.wait_limit_s) - time.monotonic()))
+        reader = self.start_thread(self._read)
+        deadline_s = started_s + self.settings.wait_limit_s
+        self._wait_for_nodes(deadline_s)
+        _wait_until(lambda: self._cues.full() or not reader.is_alive(), deadline_s)
+        _wait_until(lambda: time.monotonic() > started_s + _DISCOVERY_S, deadline_s)
         self._publish_info(Header(stamp=self.get_clock().now().to_msg(), frame_id=self.output_frame()))
         self._infos.wait_for_all_acked(_START_LIMIT)
         self.get_logger().info(f"playing {self.settings.source or 'rendered'} on {self._images.topic_name}")
@@ -89,22 +91,25 @@ class ReplayNode(BaseNode[ReplayParameters]):
                 raise cue
             yield cue
 
-    def _wait_for_nodes(self) -> None:
+    def _wait_for_nodes(self, deadline_s: float) -> None:
         names = {name.strip() for name in self.settings.wait_for.split(",")} - {""}
         if names:
             self.get_logger().info(f"waiting for {', '.join(sorted(names))}")
-        deadline_s = time.monotonic() + self.settings.wait_limit_s
-        while missing := names - self._subscribed_nodes():
-            if time.monotonic() >= deadline_s:
-                self.get_logger().warning(
-                    f"playing without {', '.join(sorted(missing))}, which did not subscribe within "
-                    f"{self.settings.wait_limit_s:g} s; raise wait_limit_s if it needs longer"
-                )
-                return
-            time.sleep(0.05)
+        if not _wait_until(lambda: names <= self._subscribed_nodes(), deadline_s):
+            missing = names - self._subscribed_nodes()
+            self.get_logger().warning(
+                f"playing without {', '.join(sorted(missing))}, which did not subscribe within "
+                f"{self.settings.wait_limit_s:g} s; raise wait_limit_s if it needs longer"
+            )
 
     def _subscribed_nodes(self) -> set[str]:
         subscriptions = self.get_subscriptions_info_by_topic(self._images.topic_name)
         # The graph lists a subscription before the publisher is matched with it.
         matched = self._images.get_subscription_count() >= len(subscriptions)
         return {subscription.node_name for subscription in subscriptions} if matched else set()
+
+
+def _wait_until(condition: Callable[[], bool], deadline_s: float) -> bool:
+    while not (met := condition()) and time.monotonic() < deadline_s:
+        time.sleep(0.02)
+    return met

@@ -35,6 +35,12 @@ def test_a_bad_setting_ends_it_with_one_line(ros, parameters, words):
     assert line.startswith("depth_node: error: ") and words in line
 
 
+def test_a_bad_ros_argument_gives_no_traceback(ros):
+    with ros.start("depth_node", "/bad", ["-p", "mode"]) as node:
+        assert node.exit_status() == 1
+    assert "depth_node: error: ROS cannot start" in node.log and "Traceback" not in node.log
+
+
 def test_a_missing_requirement_names_the_interpreter(ros, tmp_path):
     (tmp_path / "torch.py").write_text("raise ModuleNotFoundError('No module named torch', name='torch')")
     with ros.start("depth_node", "/bad", env={"PYTHONPATH": ":".join([str(tmp_path), *sys.path])}) as node:
