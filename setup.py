@@ -34,7 +34,7 @@ setup(
     extras_require={
         # ROS 2 Jazzy as wheels, for machines with no ROS. They would shadow an installed one.
         "ros": ["ros-rclpy[fastrtps]==7.1.6", "ros-sensor-msgs==5.3.6", "ros-diagnostic-msgs==5.3.6"],
-        "test": ["cv-bridge", "hypothesis", "pytest", "transformers"],
+        "test": ["cv-bridge", "hypothesis", "pytest"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
 )

@@ -23,6 +23,13 @@ def data():
     return Path(folder)
 
 
+@pytest.fixture(scope="session", params=["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)])
+def device(request):
+    import torch
+
+    return torch.device(request.param)
+
+
 @pytest.fixture(scope="session")
 def checkout():
     return Path(__file__).parents[1]

@@ -1,5 +1,7 @@
 """The endoscope's field: where an image shows a scene, and not the border or a blinded lens."""
 
+import cv2
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -11,17 +13,23 @@ _SMALLEST_DETAIL = 0.45  # Grey levels RMS, after the noise's share is taken off
 
 def field_mask(images: Tensor) -> Tensor:
     """RGB in 0..1 (B, 3, H, W) to 1 in the field and 0 elsewhere (B, 1, 128, 128), across the whole image."""
-    levels = F.interpolate(images, (FIELD_PX, FIELD_PX), mode="bilinear", antialias=True).contiguous() * 255
-    # Opening removes text and logos on the border.
-    lit = dilate(erode(_differs_from_border(levels), 7), 7)
+    levels = F.adaptive_avg_pool2d(images, FIELD_PX).contiguous() * 255
+    # Text and logos on the border are thin, or cannot be reached from the field's core.
+    marked = dilate(erode(_differs_from_border(levels), 5), 5)
+    lit = dilate(erode(marked, 19), 19)
+    for _ in range(3):
+        lit = dilate(lit, 5) * marked
     # The field is convex, so dark tissue between lit tissue belongs to it.
     field = _between(lit, 2) * _between(lit, 3)
     blinded = dilate(erode((levels.amin(1, keepdim=True) > 247).float(), 21), 23)
-    field = erode(field * (1 - blinded), 3)
+    field = erode(field * (1 - blinded), 5)
     return field * _has_detail(levels.mean(1, keepdim=True), erode(field, 9))
 
 
 def dilate(mask: Tensor, size: int) -> Tensor:
+    if not mask.is_cuda:  # OpenCV is ten times faster than torch here.
+        square = np.ones((size, size), np.uint8)
+        return torch.stack([torch.from_numpy(cv2.dilate(x[0].numpy(), square))[None] for x in mask])
     wide = F.max_pool2d(mask, (1, size), stride=1, padding=(0, size // 2))
     return F.max_pool2d(wide, (size, 1), stride=1, padding=(size // 2, 0))
 

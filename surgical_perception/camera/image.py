@@ -6,9 +6,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.limits import MAX_SIDE_PX, MIN_SIDE_PX
 from surgical_perception.errors import UserError
-
-MIN_SIDE_PX, MAX_SIDE_PX = 16, 8192
 
 
 def check_image(image: np.ndarray, calibration: Calibration | None = None) -> None:
@@ -23,6 +22,11 @@ def check_image(image: np.ndarray, calibration: Calibration | None = None) -> No
             f"the image is {width}x{height} but the calibration is for {calibration.width}x"
             f"{calibration.height}; calibrate at the size that the camera sends"
         )
+
+
+def to_grey(images: Tensor) -> Tensor:
+    """RGB (B, 3, H, W) to luma (B, 1, H, W)."""
+    return 0.299 * images[:, :1] + 0.587 * images[:, 1:2] + 0.114 * images[:, 2:]
 
 
 def shrink(image: Tensor, height: int, width: int) -> Tensor:

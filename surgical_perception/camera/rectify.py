@@ -32,7 +32,7 @@ def rectification_map(calibration: Calibration) -> Tensor | None:
 def rectify(image: Tensor, pixels: Tensor) -> Tensor:
     """uint8 (H, W, 3) to the same, black where the raw image has nothing."""
     if not image.is_cuda:  # OpenCV is ten times faster than torch here.
-        return torch.from_numpy(cv2.remap(image.numpy(), pixels.numpy(), None, cv2.INTER_LINEAR))  # type: ignore[call-overload]
+        return torch.from_numpy(cv2.remap(image.numpy(), pixels.numpy(), None, cv2.INTER_LINEAR))
     planes = sample_at(image[None].permute(0, 3, 1, 2).float(), pixels[None], image.shape[:2])
     return (planes[0].permute(1, 2, 0) + 0.5).to(torch.uint8, memory_format=torch.contiguous_format)
 

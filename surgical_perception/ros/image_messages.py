@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
+from surgical_perception.camera.limits import MAX_SIDE_PX, MIN_SIDE_PX
 from surgical_perception.errors import UserError
-from surgical_perception.ros.process_tuning import MAX_SIDE, MIN_SIDE
 from surgical_perception.sources.images import decode_image
 
 # Channels, and the conversion to RGB. OpenCV names a Bayer pattern by its second row, ROS by its first.
@@ -106,7 +106,7 @@ def _from_compressed(message: CompressedImage) -> NDArray[np.uint8]:
         raise BrokenFrame(
             "undecodable",
             f"{len(message.data)} bytes of {message.format!r} are not a whole JPEG or PNG of at most "
-            f"{MAX_SIDE} px a side; check the driver",
+            f"{MAX_SIDE_PX} px a side; check the driver",
         )
     _check_size(rgb.shape[1], rgb.shape[0])
     # image_transport compresses a Bayer mosaic as a grey image, and names the pattern first.
@@ -121,7 +121,8 @@ def _convert(pixels: NDArray[np.uint8], conversion: int | None) -> NDArray[np.ui
 
 
 def _check_size(width: int, height: int) -> None:
-    if min(width, height) < MIN_SIDE or max(width, height) > MAX_SIDE:
+    if min(width, height) < MIN_SIDE_PX or max(width, height) > MAX_SIDE_PX:
         raise BrokenFrame(
-            "size", f"the frame is {width}x{height}; have the camera send {MIN_SIDE} to {MAX_SIDE} px a side"
+            "size",
+            f"the frame is {width}x{height}; have the camera send {MIN_SIDE_PX} to {MAX_SIDE_PX} px a side",
         )

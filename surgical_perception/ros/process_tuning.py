@@ -5,9 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
+from surgical_perception.camera.limits import MAX_SIDE_PX
 from surgical_perception.resources import share_path
-
-MIN_SIDE, MAX_SIDE = 16, 8192
 
 _MB = 2**20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -28,7 +27,7 @@ def tune_process() -> str | None:
     # torch's threads would spin while they wait, which is many times slower when the driver needs a core too.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # A small JPEG or PNG can claim to be gigabytes large.
-    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_SIDE**2))
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_SIDE_PX**2))
     # The nodes report broken frames themselves, throttled.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     return use_large_image_profile()

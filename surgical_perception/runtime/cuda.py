@@ -11,6 +11,7 @@ from torch import Tensor
 
 Forward = Callable[..., tuple[Tensor, ...]]
 
+CALLS_BEFORE_COMPILING = 5  # A size that occurs only once is not worth it.
 _MAX_GRAPHS = 4
 _MAX_PINNED_RESULTS = 24
 # Compiling synchronises the whole device, which would spoil a capture in another thread.
@@ -22,8 +23,8 @@ class _Graph:
 
     def __init__(self, forward: Forward, examples: Sequence[Tensor], device: torch.device) -> None:
         self.forward = forward
+        self.calls = 0
         self.inputs = [x.to(device, copy=True) for x in examples]
-        self._staging = [None if x.is_cuda else torch.empty_like(x, pin_memory=True) for x in examples]
         self.captured: tuple[torch.cuda.CUDAGraph, tuple[Tensor, ...]] | None = None
 
     def capture(self, forward: Forward) -> None:
@@ -33,13 +34,17 @@ class _Graph:
         with torch.cuda.stream(stream):
             for _ in range(2):  # Libraries choose kernels and allocate on their first calls.
                 forward(*self.inputs)
-            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            # On a stream that ran nothing yet, cuBLAS's workspace goes into the graph's own memory.
+            # A shared one is freed under the graph as soon as any code uses torch.compile's graphs.
+            unused = torch.cuda.Stream(stream.device, priority=-1)
+            with torch.cuda.graph(graph, stream=unused, capture_error_mode="thread_local"):
                 outputs = forward(*self.inputs)
         self.captured = graph, outputs
 
     def run(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        for value, staging, buffer in zip(inputs, self._staging, self.inputs, strict=True):
-            buffer.copy_(value if staging is None else staging.copy_(value), non_blocking=True)
+        # The driver uploads through pinned buffers of its own, faster than one thread can fill ours.
+        for value, buffer in zip(inputs, self.inputs, strict=True):
+            buffer.copy_(value, non_blocking=True)
         # Held here, because the compiler's thread may replace it while it runs.
         self._running = self.captured
         if self._running is None:
@@ -79,9 +84,10 @@ class GraphCache:
                 graph.capture(self._forward)
             finally:
                 _CAPTURING.release()
-            if self._compiled and len(self._compilers) < _MAX_GRAPHS:
-                self._compilers.append(threading.Thread(target=_compile, args=(graph, self._compiled)))
-                self._compilers[-1].start()
+        graph.calls += graph.captured is not None
+        if self._compiled and graph.calls == CALLS_BEFORE_COMPILING and len(self._compilers) < _MAX_GRAPHS:
+            self._compilers.append(threading.Thread(target=_compile, args=(graph, self._compiled)))
+            self._compilers[-1].start()
         return graph
 
     def _download(self, tensor: Tensor) -> np.ndarray:

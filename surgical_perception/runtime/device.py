@@ -31,7 +31,9 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 def training_precision(device: torch.device) -> torch.autocast:
     """bfloat16 where it is fast: unlike float16 it needs no loss scaling."""
-    fast = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else fast_dtype(device) == torch.bfloat16
+    fast = (
+        torch.cuda.is_bf16_supported(False) if device.type == "cuda" else fast_dtype(device) == torch.bfloat16
+    )
     return torch.autocast(device.type, torch.bfloat16, fast, cache_enabled=False)
 
 

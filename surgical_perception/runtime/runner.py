@@ -52,11 +52,13 @@ class Runner:
         return [x.contiguous().numpy() for x in outputs[:split]], outputs[split:]
 
     def wait_until_compiled(self) -> None:
-        """Blocks until the sizes seen so far run compiled, if this runner compiles."""
+        """Blocks until the compilations that have begun are in use."""
         if self._graphs:
             self._graphs.wait_until_compiled()
 
-    def _in_low_precision(self, module: Callable[..., tuple[Tensor, ...]]) -> Callable[..., tuple[Tensor, ...]]:
+    def _in_low_precision(
+        self, module: Callable[..., tuple[Tensor, ...]]
+    ) -> Callable[..., tuple[Tensor, ...]]:
         kind, dtype = self.device.type, self._dtype
 
         def forward(*inputs: Tensor) -> tuple[Tensor, ...]:

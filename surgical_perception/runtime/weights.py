@@ -26,7 +26,7 @@ _DEPTH_MODEL = "surgical-dino"
 
 @dataclass(frozen=True)
 class MetricCamera:
-    """The camera that a metric model was trained for: its rectified focal lengths and centre, per image side."""
+    """The camera a metric model was trained for: rectified focal lengths and centre, per image side."""
 
     fx: float
     fy: float
@@ -94,7 +94,9 @@ def load_weights(path: str | Path, model: str, kind: type[Record]) -> tuple[Reco
                 raise UserError(f"it holds {metadata.get('model', 'an unknown model')}, not {model}")
             if metadata.get("format_version") != str(FORMAT_VERSION):
                 fix = "upgrade surgical_perception"
-                raise UserError(f"its format version is {metadata.get('format_version')}, not {FORMAT_VERSION}")
+                raise UserError(
+                    f"its format version is {metadata.get('format_version')}, not {FORMAT_VERSION}"
+                )
             info = parse_record(kind, json.loads(metadata.get("info", "null")), "info")
             # Cloned, so that the file may be replaced while they are in use.
             return info, {name: opened.get_tensor(name).clone() for name in opened.keys()}  # noqa: SIM118

@@ -16,7 +16,7 @@ from surgical_perception.sources.render.textures import synthetic_tiles
 WORKING_DISTANCE_M = 0.07
 BASELINE_M = 0.0042
 TAN_HALF_FOV = 0.62  # As a da Vinci Xi's.
-SHOWCASE_SEED = 22
+SHOWCASE_SEED = 23
 
 
 class RenderedSource(Source):
@@ -34,7 +34,9 @@ class RenderedSource(Source):
     ) -> None:
         self.frame_count: int = frame_count
         focal_px = width / 2 / TAN_HALF_FOV
-        self.calibration = Calibration.pinhole(width, height, focal_px, focal_px, (width - 1) / 2, (height - 1) / 2)
+        self.calibration = Calibration.pinhole(
+            width, height, focal_px, focal_px, (width - 1) / 2, (height - 1) / 2
+        )
         self._rays = pixel_grid(height, width)[None] * torch.tensor([width, height]) / (2 * focal_px)
         self._stereo = stereo
         tiles = synthetic_tiles(seed, 7)
@@ -60,7 +62,12 @@ class RenderedSource(Source):
             beside[:3, 3] += pose[:3, 0] * BASELINE_M / WORKING_DISTANCE_M
             right = _to_array(self._scene.render(self._rays, beside[None], pose[None]).image)
         pose[:3, 3] *= WORKING_DISTANCE_M
-        return _to_array(left.image), right, (left.depth[0, 0] * WORKING_DISTANCE_M).numpy(), pose.double().numpy()
+        return (
+            _to_array(left.image),
+            right,
+            (left.depth[0, 0] * WORKING_DISTANCE_M).numpy(),
+            pose.double().numpy(),
+        )
 
 
 def _to_array(image: Tensor) -> np.ndarray:

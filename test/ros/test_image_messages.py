@@ -8,8 +8,6 @@ from samples import compressed, difference, encoded, raw_message
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from surgical_perception.camera.image import MAX_SIDE_PX, MIN_SIDE_PX
-from surgical_perception.ros import image_messages
 from surgical_perception.ros.image_messages import (
     ENCODINGS,
     BrokenFrame,
@@ -52,10 +50,6 @@ def test_a_compressed_bayer_mosaic_comes_out_in_colour(scene):
     message = compressed(mosaic, ".png")
     message.format = "bayer_grbg8; png compressed "
     assert difference(rgb_from_message(message), scene) < 4
-
-
-def test_the_size_limits_are_the_models():
-    assert (image_messages.MIN_SIDE, image_messages.MAX_SIDE) == (MIN_SIDE_PX, MAX_SIDE_PX)
 
 
 def test_cv_bridge_reads_what_we_write(scene, monkeypatch):

@@ -67,14 +67,14 @@ def random_anatomy(dice: Dice, tan_half_fov: Tensor, lumen: bool) -> Anatomy:
 def _cavity(dice: Dice, points: Tensor, coarse: Tensor, tan_half_fov: Tensor) -> Tensor:
     """Organs on a tilted bed, under the dome of the abdominal wall."""
     # A scope mostly looks forward and down, so the top of the image tends to be further away.
-    heading = torch.where(dice.chance(0.8), dice.normal(0.65), dice.uniform(-math.pi, math.pi))
-    tilt = dice.uniform(0, 1) ** 1.1 * 0.95
+    heading = torch.where(dice.chance(0.85), dice.normal(0.55), dice.uniform(-math.pi, math.pi))
+    tilt = dice.uniform(0, 1) ** 1.2 * 0.85
     frame = rotation(torch.stack([-heading.cos(), heading.sin(), 0 * tilt], dim=-1) * tilt[:, None])
     origin = torch.tensor([0.0, 0.0, 1.1], device=dice.device)
     bed = (points - origin) @ frame  # z is below the bed.
-    curvature = dice.normal(0.17, 1, 2) + dice.normal(0.12, 1, 1) + 0.03
+    curvature = dice.normal(0.14, 1, 2) + dice.normal(0.1, 1, 1) - 0.01
     height = -bed[..., 2] - (bed[..., :2].square().clamp(max=1.5) * curvature).sum(-1)
-    dome = dice.log_uniform(1.45, 3.4, 1) - (points - dice.normal(0.15, 1, 3)).norm(dim=-1)
+    dome = dice.log_uniform(1.5, 3.6, 1) - (points - dice.normal(0.15, 1, 3)).norm(dim=-1)
     wall = _smooth_min(height, dome, dice.uniform(0.03, 0.3, 1))
 
     bed = torch.cat([bed[..., :2], -height[..., None]], dim=-1)
@@ -85,7 +85,17 @@ def _cavity(dice: Dice, points: Tensor, coarse: Tensor, tan_half_fov: Tensor) ->
         loops = _loops(dice, coarse[..., layer], height)
         organs = torch.where(bowel & dice.chance(0.75, 1), loops, _lobes(dice, bed, extent))
         layers.append(torch.where(dice.chance(0.85, 1), organs, _ABSENT))
+    layers[-1] = torch.where(dice.chance(0.22, 1), _retracted(dice, points, extent), layers[-1])
     return torch.stack(layers, dim=-1)
+
+
+def _retracted(dice: Dice, points: Tensor, extent: Tensor) -> Tensor:
+    """Tissue that is held up across the view, clear of the bed: a waisted band, flat or round."""
+    centre = torch.cat([dice.normal(0.3, 1, 2) * extent, dice.uniform(0.75, 1.05, 1, 1)], dim=-1)
+    local = (points - centre) @ rotation(torch.cat([dice.normal(0.3, 2), dice.normal(0.7, 1)], dim=-1))
+    width = dice.log_uniform(0.05, 0.25, 1) + dice.uniform(0, 0.5, 1) * local[..., 1].square().clamp(max=0.6)
+    flatness = dice.uniform(0.4, 1, 1)
+    return torch.hypot(local[..., 0] * flatness, local[..., 2]) - width * flatness
 
 
 def _lobes(dice: Dice, bed: Tensor, extent: Tensor, count: int = 4) -> Tensor:
@@ -124,11 +134,15 @@ def _lumen(dice: Dice, points: Tensor, coarse: Tensor) -> Tensor:
     bend = dice.normal(0.045, 1, 2) * along[..., None].square()
     across = local[..., :2] - dice.uniform(-0.35, 0.35, 1, 2) * radius[..., None] - bend
     across = across * dice.uniform(0.85, 1.2, 1, 2)
-    phase = along * dice.uniform(3.5, 9, 1) + dice.uniform(0, 7, 1) + coarse[..., 3] * dice.uniform(0.1, 0.7, 1)
+    phase = (
+        along * dice.uniform(4, 12, 1) + dice.uniform(0, 7, 1) + coarse[..., 3] * dice.uniform(0.1, 0.7, 1)
+    )
     ridge = (0.5 + 0.5 * phase.cos()) ** dice.uniform(1, 4, 1)
     folds = ridge * dice.uniform(0, 0.3, 1) * (1 + 0.35 * coarse[..., 0])
     taper = 1 - dice.uniform(-0.03, 0.12, 1) * along
-    wall = radius * (taper - folds) - across.norm(dim=-1)
+    # A colon's three bands of muscle pull it towards a triangle.
+    lobes = torch.cos(3 * torch.atan2(across[..., 1], across[..., 0]) + dice.uniform(0, 7, 1))
+    wall = radius * (taper - folds + dice.uniform(0, 0.12, 1) * lobes) - across.norm(dim=-1)
     wall = _smooth_min(wall, dice.uniform(2.2, 7, 1) - along, radius)
     polyps = wall + 0.1 * (dice.uniform(1.2, 4, 1) - coarse[..., 1])
     absent = torch.full_like(wall, _ABSENT)

@@ -23,7 +23,9 @@ class Dice:
         return self.uniform(math.log(low), math.log(high), *shape).exp()
 
     def normal(self, sigma: float, *shape: int) -> Tensor:
-        return torch.empty(self.batch, *shape, device=self.device).normal_(0, sigma, generator=self._generator)
+        return torch.empty(self.batch, *shape, device=self.device).normal_(
+            0, sigma, generator=self._generator
+        )
 
     def chance(self, probability: float, *shape: int) -> Tensor:
         return self.uniform(0, 1, *shape) < probability

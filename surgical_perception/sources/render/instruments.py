@@ -51,7 +51,7 @@ def _instrument(dice: Dice, anatomy: Anatomy, tan_half_fov: Tensor, present: Ten
     port = F.pad(port, (0, 1), value=1) * tip[:, 2:] * dice.uniform(0.42, 0.8, 1)
     back = F.normalize(port - tip, dim=-1)
 
-    radius = dice.log_uniform(0.028, 0.075, 1)
+    radius = dice.log_uniform(0.028, 0.08, 1) * reach
     jaw_length = radius * dice.uniform(2, 5, 1)
     bent = F.normalize(back + dice.normal(0.35, 3) * dice.chance(0.5, 1), dim=-1)
     hinge = tip + bent * jaw_length

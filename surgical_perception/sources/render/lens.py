@@ -1,6 +1,6 @@
 """What comes between a scene and the file: smoke, the camera's flaws and the black border.
 
-Each takes images (B, 3, H, W) in 0..1 and changes a random `share` of them.
+Each takes RGB or grey images (B, C, H, W) in 0..1 and changes a random `share` of them.
 """
 
 import torch
@@ -13,9 +13,11 @@ from surgical_perception.sources.render.dice import Dice, pixel_grid
 def add_smoke(dice: Dice, images: Tensor, share: float, thickness: Tensor | float = 1.0) -> Tensor:
     """`thickness` is how much air lies before each pixel, about 1."""
     height, width = images.shape[2:]
-    wisps = (1 + 0.4 * dice.clouds(1, 4, height, width) + 0.12 * dice.clouds(1, 11, height, width)).clamp(min=0)
+    wisps = (1 + 0.4 * dice.clouds(1, 4, height, width) + 0.12 * dice.clouds(1, 11, height, width)).clamp(
+        min=0
+    )
     density = dice.uniform(0.05, 0.9, 1, 1, 1) * dice.chance(share, 1, 1, 1)
-    colour = dice.uniform(0.4, 0.8, 1, 1, 1) + dice.normal(0.03, 3, 1, 1)
+    colour = dice.uniform(0.4, 0.8, 1, 1, 1) + dice.normal(0.03, images.shape[1], 1, 1)
     return torch.lerp(colour, images, torch.exp(-density * wisps * thickness))
 
 
@@ -24,7 +26,7 @@ def vary_colour(dice: Dice, images: Tensor, strength: float = 1.0) -> Tensor:
     grey = images.mean(1, keepdim=True)
     images = (grey + (images - grey) * dice.normal(0.2 * strength, 1, 1, 1).exp()).clamp(min=1e-4)
     uneven = dice.clouds(1, 3, *images.shape[2:]) * dice.uniform(0, 0.12, 1, 1, 1)
-    gain = (strength * (dice.normal(0.06, 3, 1, 1) + dice.normal(0.17, 1, 1, 1) + uneven)).exp()
+    gain = (strength * (dice.normal(0.06, images.shape[1], 1, 1) + dice.normal(0.17, 1, 1, 1) + uneven)).exp()
     gamma = dice.normal(0.18 * strength, 1, 1, 1).exp()
     return (0.55 * (images / 0.55) ** gamma * gain).clamp(0, 1)
 

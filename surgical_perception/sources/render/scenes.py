@@ -38,7 +38,7 @@ class Scenes:
         choice = dice.index(len(tiles), MATERIALS)
         # Where neighbours share one tissue, only shape and light tell them apart.
         shared = dice.uniform(0, 1, MATERIALS) < (0.85 if lumen else dice.uniform(0, 0.9, 1))
-        self._materials = Materials(dice, tiles, torch.where(shared, choice[:, :1], choice))
+        self._materials = Materials(dice, tiles, torch.where(shared, choice[:, :1], choice), smooth=lumen)
         self._light = Light(dice)
         self._brightness = dice.uniform(0.42, 0.75, 1, 1) ** GAMMA
         self._gain: Tensor | None = None
@@ -72,7 +72,9 @@ class Scenes:
         radiance = self._light.radiance(
             points - lamp_pose[:, None, :3, 3] - self._light.position @ lamp_pose[:, :3, :3].mT,
             rays / self._tan_half_fov,
-            torch.where(is_steel, F.normalize(steel_normal + 0.3 * (normal - surface.normal), dim=-1), normal),
+            torch.where(
+                is_steel, F.normalize(steel_normal + 0.3 * (normal - surface.normal), dim=-1), normal
+            ),
             torch.where(is_steel, finish[..., :3] * (1 - 0.7 * metallic) * stains, albedo),
             torch.where(is_steel, steel_gloss, gloss),
             torch.where(is_steel, 1, surface.openness),

@@ -13,11 +13,15 @@ MATERIALS = LAYERS + 1  # The last lies in patches on any layer, like fat: colou
 
 
 class Materials:
-    def __init__(self, dice: Dice, tiles: Tensor, choice: Tensor) -> None:
+    def __init__(self, dice: Dice, tiles: Tensor, choice: Tensor, smooth: bool) -> None:
         chosen = tiles[choice].float()  # (B, MATERIALS, 3, TILE_PX, TILE_PX)
         mean = chosen.mean(dim=(3, 4), keepdim=True)
-        contrast = dice.log_uniform(0.45, 1.3, 1, 1, 1, 1)
-        chosen = mean * (chosen.clamp(min=1e-3) / mean) ** contrast * dice.log_uniform(0.7, 1.3, MATERIALS, 1, 1, 1)
+        contrast = dice.log_uniform(0.1 if smooth else 0.4, 0.7 if smooth else 1.2, 1, 1, 1, 1)
+        chosen = (
+            mean
+            * (chosen.clamp(min=1e-3) / mean) ** contrast
+            * dice.log_uniform(0.7, 1.3, MATERIALS, 1, 1, 1)
+        )
         self._atlas = chosen.transpose(1, 2).flatten(2, 3)
         self._turn = rotation(dice.normal(0.3, 3))
         self._fibres = rotation(dice.normal(1, 3)) * F.pad(dice.log_uniform(0.2, 1, 1, 1), (0, 2), value=1)
@@ -29,7 +33,7 @@ class Materials:
                 dice.log_uniform(0.8, 1.6, 1) * dice.log_uniform(0.8, 1.3, MATERIALS),
                 dice.uniform(0, 9, MATERIALS),
                 dice.log_uniform(9, 45, MATERIALS),
-                dice.log_uniform(0.03, 0.2, MATERIALS),
+                dice.log_uniform(0.03, 0.2, MATERIALS) * (0.35 if smooth else 1),
                 dice.log_uniform(0.25, 4, 1) * dice.log_uniform(0.5, 1.5, MATERIALS),
                 dice.log_uniform(150, 2500, MATERIALS),
             ],

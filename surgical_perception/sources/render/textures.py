@@ -32,7 +32,9 @@ def synthetic_tiles(seed: int, count: int, device: torch.device | str = "cpu") -
 
     palette = torch.tensor(_PALETTE, device=device)
     colour = palette[torch.arange(count, device=device) % len(palette), :, None, None] ** GAMMA
-    mottle = sum(clouds(cells) * dice.uniform(0.2, 1, 1, 1, 1) * cells**-0.2 for cells in (5, 12, 28, 64, 128))
+    mottle = sum(
+        clouds(cells) * dice.uniform(0.2, 1, 1, 1, 1) * cells**-0.2 for cells in (5, 12, 28, 64, 128)
+    )
     blood = mottle * dice.uniform(0.05, 0.22, 1, 1, 1)
     vascular = dice.uniform(0, 1.2, 1, 1, 1)
     for cells, calibre_px, strength in ((4, 2.2, 1.0), (8, 1.2, 0.8), (16, 0.8, 0.55)):
@@ -54,7 +56,7 @@ def tiles_from_stills(stills: Iterable[np.ndarray], seed: int, per_still: int = 
         height, width = still.shape[:2]
         red, green, _ = still.astype(np.float32).transpose(2, 0, 1)
         tissue = (red > 50) & (red > 1.15 * green) & (green < 235)  # Not border, steel or glare.
-        patches = []
+        patches: list[np.ndarray] = []
         for _ in range(30):
             side = int(min(height, width) * random.uniform(0.3, 0.6))
             top, left = random.integers(height - side), random.integers(width - side)
@@ -63,6 +65,11 @@ def tiles_from_stills(stills: Iterable[np.ndarray], seed: int, per_still: int = 
                 patches.append(_albedo(still[window], random.uniform(4, 14)))
         tiles += patches
     return torch.from_numpy(np.array(tiles, np.float32).reshape(-1, TILE_PX, TILE_PX, 3)).permute(0, 3, 1, 2)
+
+
+def training_tiles(stills: Iterable[np.ndarray], seed: int, device: torch.device) -> Tensor:
+    real = tiles_from_stills(stills, seed).to(device)
+    return torch.cat([real, synthetic_tiles(seed, max(70, len(real) // 3), device)])
 
 
 def _albedo(patch: np.ndarray, shading_sigma_px: float) -> np.ndarray:

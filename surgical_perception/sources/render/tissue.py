@@ -32,7 +32,9 @@ def march(anatomy: Anatomy, origins: Tensor, directions: Tensor) -> Tensor:
             forward = torch.maximum(0.9 * new_gap, _SMALLEST_STEP * ahead)
             arrived = crossed & (step <= 1.01 * _SMALLEST_STEP * travelled)
             travelled = torch.where(arrived, travelled + secant, travelled)
-            step = torch.where(arrived | (step == 0), 0, torch.where(crossed, secant.clamp(max=step / 2), forward))
+            step = torch.where(
+                arrived | (step == 0), 0, torch.where(crossed, secant.clamp(max=step / 2), forward)
+            )
             gap = torch.where(crossed, gap, new_gap)
         result[ray] = travelled
         flying = ((step > 0) & (travelled < 2 * FAR)).nonzero()[:, 0]
@@ -58,10 +60,15 @@ def surface_at(anatomy: Anatomy, points: Tensor) -> Surface:
     # Differences over a whole cell hide the grid's facets.
     cell = 0.018 * (flat[:, 2:] + 0.8)
     slopes = [
-        (share * (anatomy.distances(flat + cell * axis, scene) - anatomy.distances(flat - cell * axis, scene)))
+        (
+            share
+            * (anatomy.distances(flat + cell * axis, scene) - anatomy.distances(flat - cell * axis, scene))
+        )
         for axis in torch.eye(3, device=points.device)
     ]
     normal = F.normalize(torch.stack([slope.sum(0) for slope in slopes], dim=-1), dim=-1)
     clearances = [anatomy.distances(flat + normal * d, scene).amin(0) / d for d in (0.025, 0.11)]
     openness = torch.stack(clearances).clamp(0, 0.85).mean(0) / 0.85
-    return Surface(share.max(0).indices.view(batch, count), normal.view_as(points), openness.view(batch, count, 1))
+    return Surface(
+        share.max(0).indices.view(batch, count), normal.view_as(points), openness.view(batch, count, 1)
+    )

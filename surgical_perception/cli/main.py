@@ -1,0 +1,31 @@
+"""The `surgical-perception` command. Its commands import torch only when they run."""
+
+import sys
+
+import typer
+
+from surgical_perception.cli import benchmark, demo, depth, evaluate, train
+from surgical_perception.errors import UserError
+
+app = typer.Typer(
+    help="Depth from endoscope images. Research software, not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo.demo)
+app.command()(depth.depth)
+app.add_typer(train.app, name="train")
+app.add_typer(evaluate.app, name="evaluate")
+app.command()(benchmark.benchmark)
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,12 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Weights = Annotated[Path | None, Option(help="A weights file.", show_default="the shipped one")]
+Backbone = Annotated[
+    str | None, Option(help="A DINOv2 folder or hub name.", show_default="facebook/dinov2-*")
+]

@@ -1,0 +1,67 @@
+"""Frames with a depth to score against or learn from, by the best reference that a source has."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.rectify import rectification_map, rectify
+from surgical_perception.errors import UserError
+from surgical_perception.evaluation.sgbm import checked_disparity
+from surgical_perception.sources import Frame, open_source
+from surgical_perception.sources.images import read_image
+
+CT_SURFACE = "ct_surface_mm.xyz"
+
+
+def frames_with_depth(name: str | Path) -> Iterator[Frame]:
+    folder = Path(name).expanduser()
+    if (folder / "depth.png").is_file():
+        # C3VD's layout: 1/256 mm, and 0 for unknown.
+        depth = cv2.imread(str(folder / "depth.png"), cv2.IMREAD_ANYDEPTH)
+        if depth is None or depth.dtype != np.uint16:
+            raise UserError(f"{folder / 'depth.png'} must be a 16-bit PNG in 1/256 mm")
+        depth_m = np.where(depth > 0, depth / 256e3, np.nan).astype(np.float32)
+        yield Frame(read_image(folder / "color.png"), 0.0, folder.name, depth_m=depth_m)
+        return
+    source = open_source(name)
+    for frame in source:
+        if frame.depth_m is not None:
+            yield frame
+        elif source.calibration and (folder / CT_SURFACE).is_file():
+            yield replace(frame, depth_m=ct_depth(folder / CT_SURFACE, source.calibration))
+        elif source.calibration and frame.right is not None:
+            yield _by_sgbm(frame, frame.right, source.calibration, Calibration.load(folder / "right.yaml"))
+        else:
+            raise UserError(
+                f"{name} has no depth to compare with; give calibrated stereo pairs or true depth"
+            )
+
+
+def ct_depth(file: Path, camera: Calibration) -> np.ndarray:
+    """Sparse depth in the raw image, from points in millimetres in that camera's frame."""
+    points = np.loadtxt(file, ndmin=2)[:, :3] / 1000
+    points = points[np.argsort(-points[:, 2])]  # The nearest is written last.
+    pixels = (
+        cv2.projectPoints(points, np.zeros(3), np.zeros(3), camera.K, camera.D)[0][:, 0].round().astype(int)
+    )
+    seen = ((pixels >= 0) & (pixels < (camera.width, camera.height))).all(axis=1)
+    depth = np.full((camera.height, camera.width), np.nan, np.float32)
+    depth[pixels[seen, 1], pixels[seen, 0]] = points[seen, 2]
+    return depth
+
+
+def _by_sgbm(frame: Frame, right: np.ndarray, left_camera: Calibration, right_camera: Calibration) -> Frame:
+    left, right = _rectified(frame.image, left_camera), _rectified(right, right_camera)
+    disparity = checked_disparity(left, right) - (left_camera.P[0, 2] - right_camera.P[0, 2])
+    depth_m = -right_camera.P[0, 3] / np.where(disparity > 1, disparity, np.nan)
+    return replace(frame, image=left, right=right, depth_m=depth_m.astype(np.float32))
+
+
+def _rectified(image: np.ndarray, camera: Calibration) -> np.ndarray:
+    pixels = rectification_map(camera)
+    return image if pixels is None else rectify(torch.from_numpy(image), pixels).numpy()

@@ -1,0 +1,153 @@
+"""The one training loop: by steps or by the clock, resumable, with validation pictures."""
+
+import io
+import json
+import pickle
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from surgical_perception.errors import UserError
+from surgical_perception.runtime.weights import copy_strictly, write_whole
+from surgical_perception.sources.images import write_image
+
+Track = Callable[[Iterable[Any], str], Iterable[Any]]  # Shows the progress of a loop over items.
+
+CHECKPOINT_VERSION = 1
+_CHECKPOINT_EVERY_S = 60
+_WARM_UP = 0.04
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Training ends at `steps` or after `minutes`, and the learning rate anneals towards the nearer."""
+
+    steps: int
+    learning_rate: float
+    minutes: float | None = None
+    weight_decay: float = 1e-4
+    validations: int = 8
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "learning_rate", "minutes", "validations"):
+            if getattr(self, name) is not None and not getattr(self, name) > 0:
+                raise UserError(f"{name} must be above 0, not {getattr(self, name)}")
+
+
+@dataclass(frozen=True)
+class Validation:
+    errors: dict[str, float]  # Lower is better; their mean picks the best weights.
+    picture: np.ndarray
+
+
+class Task(Protocol):
+    recipe: Any  # A dataclass. A run resumes only with an equal one.
+
+    def state(self) -> Mapping[str, Tensor]:
+        """The live tensors that training changes. Those that require a gradient are optimised."""
+
+    def loss(self, step: int) -> Tensor:
+        """On a batch that depends on the step alone, so that resuming changes nothing."""
+
+    def validate(self) -> Validation: ...
+
+    def save(self, path: Path) -> None: ...
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    validated: int = 0
+    best: float = float("inf")
+
+    def fraction(self, schedule: Schedule) -> float:
+        return min(1, max(self.step / schedule.steps, self.seconds / 60 / (schedule.minutes or float("inf"))))
+
+
+def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, str], None]) -> None:
+    """Writes last.safetensors, best.safetensors, checkpoint.pt, log.jsonl and pictures to `out`."""
+    learned = [value for value in task.state().values() if value.requires_grad]
+    optimiser = torch.optim.AdamW(learned, weight_decay=schedule.weight_decay, fused=learned[0].is_cuda)
+    checkpoint = out / "checkpoint.pt"
+    progress = _resume(checkpoint, task, optimiser) if checkpoint.exists() else Progress()
+    saved_s, status = progress.seconds, ""
+    while (fraction := progress.fraction(schedule)) < 1:
+        started = time.monotonic()
+        rate = schedule.learning_rate * min((fraction + 1e-3) / _WARM_UP, (1 - fraction) / 0.7, 1)
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.zero_grad()
+        loss = task.loss(progress.step)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(learned, 1.0)
+        optimiser.step()
+        progress.step += 1
+        progress.seconds += time.monotonic() - started
+
+        due = int(progress.fraction(schedule) * schedule.validations)
+        validating = due > progress.validated
+        if validating or progress.seconds > saved_s + _CHECKPOINT_EVERY_S:
+            if not all(value.isfinite().all() for value in learned):
+                raise UserError(f"training diverged by step {progress.step}; lower the learning rate")
+            if validating:
+                progress.validated = due
+                status = _validate(task, progress, loss.item(), out)
+            _save_checkpoint(checkpoint, task, optimiser, progress)
+            saved_s = progress.seconds
+        report(progress.fraction(schedule), f"step {progress.step} {status}")
+
+
+def _validate(task: Task, progress: Progress, loss: float, out: Path) -> str:
+    validation = task.validate()
+    task.save(out / "last.safetensors")
+    error = float(np.mean(list(validation.errors.values())))
+    if error < progress.best:
+        progress.best = error
+        task.save(out / "best.safetensors")
+    write_image(out / f"validation_{progress.step:06d}.png", validation.picture)
+    entry = {"step": progress.step, "seconds": progress.seconds, "loss": loss, **validation.errors}
+    with (out / "log.jsonl").open("a") as log:
+        print(json.dumps(entry), file=log)
+    return " ".join(f"{name} {value:.3f}" for name, value in validation.errors.items())
+
+
+def _describe(recipe: Any) -> dict[str, Any]:
+    return json.loads(json.dumps(asdict(recipe), default=str))
+
+
+def _save_checkpoint(path: Path, task: Task, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
+    content = {
+        "format_version": CHECKPOINT_VERSION,
+        "recipe": _describe(task.recipe),
+        "progress": asdict(progress),
+        "state": {name: value.detach() for name, value in task.state().items()},
+        "optimiser": optimiser.state_dict()["state"],
+    }
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    write_whole(path, buffer.getvalue())
+
+
+def _resume(path: Path, task: Task, optimiser: torch.optim.Optimizer) -> Progress:
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+        version, recipe = content["format_version"], content["recipe"]
+    except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, KeyError) as error:
+        raise UserError(f"{path} is damaged or not a checkpoint; train into another folder") from error
+    if version != CHECKPOINT_VERSION:
+        raise UserError(f"{path} has format version {version}; upgrade surgical_perception")
+    for name, value in _describe(task.recipe).items():
+        if recipe.get(name) != value:
+            raise UserError(
+                f"{path} is from a run with {name} {recipe.get(name)}, not {value}; "
+                "repeat that run's options to resume it, or train into another folder"
+            )
+    copy_strictly(task.state(), content["state"], path)
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": content["optimiser"]})
+    return Progress(**content["progress"])

@@ -1,0 +1,71 @@
+import json
+import re
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+from surgical_perception import MonoDepth
+from surgical_perception.runtime.weights import shipped_depth_weights
+from surgical_perception.sources.images import write_image
+from surgical_perception.sources.rendered import RenderedSource
+
+
+def run(*arguments, status=0):
+    command = [sys.executable, "-m", "surgical_perception.cli.main", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert result.returncode == status, result.stderr
+    return result.stderr if status else result.stdout
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("frames")
+    for frame in RenderedSource(width=160, height=128, frame_count=3):
+        write_image(folder / f"{frame.name}.png", frame.image)
+    return folder
+
+
+def test_help_does_not_load_torch():
+    code = "import sys, surgical_perception.cli.main; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_depth_writes_what_python_gives_and_never_overwrites(folder, tmp_path):
+    assert "not metres" in run("depth", folder, "--out", tmp_path)
+    expected = MonoDepth()(cv2.imread(str(folder / "000002.png"))[..., ::-1]).depth
+    np.testing.assert_allclose(np.load(tmp_path / "relative_depth/000002.npy"), expected, rtol=1e-3)
+    video = cv2.VideoCapture(str(tmp_path / "preview.mp4"))
+    assert video.get(cv2.CAP_PROP_FRAME_COUNT) == 3
+    assert np.abs(video.read()[1][:, :160].astype(int) - cv2.imread(str(folder / "000000.png"))).mean() < 6
+
+    message = run("depth", folder, "--out", tmp_path, status=1)
+    assert re.fullmatch(r"error: .* is not an empty folder; .*\n", message)
+
+
+def test_training_learns_and_its_weights_load(folder, tmp_path):
+    options = ("--scenes", 4, "--steps", 16, "--batch", 3, "--rank", 2, "--teacher", shipped_depth_weights())
+    run("train", "depth", tmp_path, "--stills", folder, *options)
+    log = [json.loads(line) for line in (tmp_path / "log.jsonl").read_text().splitlines()]
+    assert log[-1]["loss"] < 0.8 * log[0]["loss"]
+    assert cv2.imread(str(tmp_path / "validation_000016.png")).std() > 10
+    info = MonoDepth(weights=tmp_path / "last.safetensors").info
+    assert (info.network.rank, info.metric_camera) == (2, None)
+    assert info.training_data.startswith("4 rendered scenes; textures and model-labelled frames")
+
+
+def test_evaluate_scores_a_perfect_estimate_as_perfect(folder, tmp_path):
+    image = cv2.imread(str(folder / "000000.png"))
+    cv2.imwrite(str(tmp_path / "color.png"), image)
+    depth = np.nan_to_num(MonoDepth()(image[..., ::-1]).depth)
+    cv2.imwrite(str(tmp_path / "depth.png"), (depth * 128e3).astype(np.uint16))
+    row = run("evaluate", "depth", tmp_path).splitlines()[-1].split()
+    assert row[1:3] == ["1", "0.000"]
+
+
+def test_benchmark_reports_the_ratio_of_its_times():
+    table = run("benchmark", "--width", 320, "--height", 256, "--seconds", 0.01, "--no-compile")
+    (paper, _), (ours, ratio) = np.array(re.findall(r"([\d.]+) +([\d.]+)x", table)[:2], float)
+    assert ratio == pytest.approx(paper / ours, rel=0.02, abs=0.06)

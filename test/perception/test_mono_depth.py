@@ -1,0 +1,115 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional as F
+
+from surgical_perception import Calibration, MonoDepth, UserError
+from surgical_perception.evaluation.depth import score_depth
+from surgical_perception.evaluation.reference_depth import frames_with_depth
+from surgical_perception.runtime.weights import load_depth_network
+from surgical_perception.sources.rendered import RenderedSource
+
+
+@pytest.fixture(scope="module")
+def model(device):
+    return MonoDepth(device=device)
+
+
+@pytest.fixture(scope="module")
+def frames():
+    return [next(iter(RenderedSource(seed, 320, 256))) for seed in range(100, 106)]
+
+
+def behind_border(image, black=(0, 0, 0)):
+    y, x = np.mgrid[: image.shape[0], : image.shape[1]]
+    radius = np.hypot(x - image.shape[1] / 2, y - image.shape[0] / 2) / (0.42 * image.shape[1])
+    return np.where(radius[..., None] < 1, image, np.array(black, np.uint8)), radius
+
+
+def test_the_fast_path_is_within_half_a_percent_of_plain_fp32(model, frames):
+    network, _ = load_depth_network()
+    for frame in frames:
+        image = cv2.resize(frame.image, (1280, 1024))
+        planes = torch.from_numpy(image).permute(2, 0, 1)[None] / 255
+        with torch.no_grad():
+            plain = network.forward_as_published(F.interpolate(planes, 224, mode="bilinear", antialias=True))
+        plain = F.interpolate(plain, (1024, 1280), mode="bilinear")[0, 0].numpy()
+        assert np.nanmean(np.abs(model(image).depth / plain - 1)) < 0.005
+
+
+def test_unseen_rendered_scenes_have_half_a_flat_planes_error(model, frames):
+    score = score_depth(lambda image: model(image).depth, frames)
+    assert score.model.abs_rel < 0.5 * score.flat_plane.abs_rel
+    assert score.model.coverage > 0.97
+
+
+@pytest.mark.parametrize(("name", "limit"), [("c3vd", 0.28), ("stereo/hamlyn21", 0.085)])
+def test_real_data_that_was_kept_out_of_training(model, data, name, limit):
+    assert name.split("/")[-1] not in model.info.training_data
+    score = score_depth(lambda image: model(image).depth, list(frames_with_depth(data / name))[::3])
+    assert score.model.abs_rel < limit
+
+
+@pytest.mark.parametrize("black", [(0, 0, 0), (16, 16, 16), (22, 2, 4)])
+def test_the_border_is_nan_and_leaves_no_ghost(model, frames, black):
+    image, radius = behind_border(frames[0].image, black)
+    cv2.putText(image, "REC", (2, 40), cv2.FONT_HERSHEY_SIMPLEX, 0.4, (255, 255, 255))
+    depth = model(image).depth
+    assert np.isnan(depth[radius > 1.005]).all()
+    assert np.isfinite(depth[radius < 0.92]).all()
+    ratio = depth / model(frames[0].image).depth
+    rim = np.nanmedian(ratio[radius > 0.85]) / np.median(ratio[radius < 0.6])
+    assert rim == pytest.approx(1, abs=0.04)
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (120, 30, 25), (128, 128, 128)])
+@pytest.mark.parametrize("sigma", [0, 3, 12])
+def test_a_black_white_or_covered_lens_gives_no_depth(model, colour, sigma):
+    _, radius = behind_border(np.zeros((480, 640, 3), np.uint8))
+    glow = np.array(colour) * (1.1 - 0.3 * radius[..., None] ** 2)
+    image = (glow + np.random.default_rng(0).normal(0, sigma, glow.shape)).clip(0, 255).astype(np.uint8)
+    assert np.isnan(model(image).depth).all()
+    assert np.isnan(model(behind_border(image)[0]).depth).all()
+
+
+def test_sensor_noise_on_a_still_scene_does_not_flicker(model, frames):
+    image = cv2.resize(frames[1].image, (1280, 1024))
+    random = np.random.default_rng(0)
+    a, b = ((image + random.normal(0, 3, image.shape)).clip(0, 255).astype(np.uint8) for _ in range(2))
+    assert np.nanmean(np.abs(model(a).depth / model(b).depth - 1)) < 0.005
+
+
+def test_strides_and_read_only_arrays_change_nothing(model, frames):
+    image = frames[2].image
+    expected = model(image).depth
+    read_only = image.copy()
+    read_only.flags.writeable = False
+    for variant in (
+        image[..., ::-1].copy()[..., ::-1],
+        np.pad(image, ((0, 0), (0, 5), (0, 0)))[:, :-5],
+        read_only,
+    ):
+        np.testing.assert_array_equal(model(variant).depth, expected)
+    assert (expected.shape, expected.dtype) == ((256, 320), np.float32)
+
+
+def test_with_a_calibration_the_depth_is_that_of_the_rectified_image(device, frames):
+    camera = replace(Calibration.pinhole(320, 256, 260, 260, 160, 128), D=[0.25, 0, 0, 0, 0])
+    result = MonoDepth(camera, device=device)(frames[0].image)
+    expected = cv2.undistort(frames[0].image, camera.K, camera.D)
+    assert np.abs(result.image.astype(int) - expected).mean() < 0.5
+    assert np.isnan(result.depth[expected.max(axis=2) == 0]).all()
+    assert np.isfinite(result.depth[40:-40, 40:-40]).all()
+    with pytest.raises(UserError, match="the image is 160x256 but the calibration is for 320x256"):
+        MonoDepth(camera, device=device)(frames[0].image[:, :160])
+
+
+@pytest.mark.parametrize(
+    "image", [np.zeros((64, 64), np.uint8), np.zeros((64, 64, 3)), np.zeros((16, 9000, 3), np.uint8), "a.png"]
+)
+def test_what_is_not_an_image_is_refused(model, image):
+    with pytest.raises(UserError, match="an image"):
+        model(image)
