@@ -7,6 +7,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import yaml
 from numpy.typing import NDArray
@@ -44,7 +45,7 @@ class Calibration:
                 raise UserError(f"the image {name} must be a whole number above 0, not {side!r}")
             object.__setattr__(self, name, int(side))
         for name, shape in (("K", (3, 3)), ("D", (-1,)), ("R", (3, 3)), ("P", (3, 4))):
-            object.__setattr__(self, name, _frozen_matrix(name, getattr(self, name), shape))
+            object.__setattr__(self, name, frozen_matrix(name, getattr(self, name), shape))
         _check_intrinsics("K", self.K)
         _check_intrinsics("P", self.P[:, :3])
         if not np.allclose(self.R @ self.R.T, np.eye(3), atol=1e-2) or np.linalg.det(self.R) < 0:
@@ -90,6 +91,15 @@ class Calibration:
         """The pinhole camera of the rectified image."""
         return Calibration(self.width, self.height, self.P[:, :3], np.zeros(5), np.eye(3), self.P)
 
+    def rays(self, pixels: Matrix) -> Matrix:
+        """Raw pixels (..., 2) to x/z and y/z in the raw camera's frame."""
+        points = np.array(pixels, np.float64).reshape(-1, 1, 2)
+        if self.distortion_model == "equidistant":
+            return cv2.fisheye.undistortPoints(points, self.K, self.D).astype(float).reshape(pixels.shape)
+        # The default of 5 iterations leaves tenths of a pixel in the corners.
+        ideal = cv2.undistortImagePoints(points, self.K, self.D, None, (cv2.TERM_CRITERIA_COUNT, 20, 0))
+        return (ideal.reshape(pixels.shape) - self.K[:2, 2]) / self.K.diagonal()[:2]
+
     def cropped(self, x_offset: int, y_offset: int, width: int, height: int) -> Calibration:
         """The camera of a region of interest (REP 104). Crop first, then bin."""
         if min(x_offset, y_offset) < 0 or x_offset + width > self.width or y_offset + height > self.height:
@@ -130,10 +140,10 @@ class _UniqueKeyLoader(yaml.SafeLoader):
 
 
 def _label(name: str) -> str:
-    return f"{name} ({_YAML_MATRICES[name]})"
+    return f"{name} ({_YAML_MATRICES[name]})" if name in _YAML_MATRICES else name
 
 
-def _frozen_matrix(name: str, values: Any, shape: tuple[int, ...]) -> Matrix:
+def frozen_matrix(name: str, values: Any, shape: tuple[int, ...]) -> Matrix:
     try:
         matrix = np.array(values, dtype=np.float64).reshape(shape)
     except (TypeError, ValueError) as error:

@@ -11,13 +11,22 @@ from surgical_perception.sources.video import VideoSource
 __all__ = ["Frame", "Source", "open_source"]
 
 
-def open_source(source: str | Path) -> Source:
-    """A video, an image, a folder of images or stereo pairs, or ("" or "rendered") the rendered scene."""
+def open_source(source: str | Path, stereo: bool = False) -> Source:
+    """A video, an image, a folder of images or stereo pairs, or ("" or "rendered") the rendered scene.
+
+    With `stereo`, every frame has a right view.
+    """
     if str(source) in ("", "rendered"):
         from surgical_perception.sources.rendered import RenderedSource  # needs torch, which is slow to load
 
-        return RenderedSource()
+        return RenderedSource(stereo=stereo)
     path = Path(source).expanduser()
     if not path.exists():
         raise UserError(f"the source {path} does not exist; give a video, an image, a folder or 'rendered'")
-    return FolderSource(path) if path.is_dir() or is_image_name(path) else VideoSource(path)
+    opened = FolderSource(path) if path.is_dir() or is_image_name(path) else VideoSource(path)
+    if stereo and not opened.is_stereo:
+        raise UserError(
+            f"the source {path} has no right eye; give a folder with left/ and right/, "
+            "or mode:=mono (--mode mono on the command line)"
+        )
+    return opened

@@ -1,16 +1,18 @@
 """Frames from image files: one image, a folder of them, or left/ and right/ folders."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.stereo_calibration import StereoCalibration, calibration_files_in
 from surgical_perception.errors import UserError
 from surgical_perception.sources.frame import Frame, Source
 from surgical_perception.sources.images import IMAGE_SUFFIXES, find_images, read_image
 
 
 class FolderSource(Source):
-    """A left.yaml in the folder is the calibration."""
+    """A left.yaml in the folder is the calibration. With right.yaml it is the rig, as is an OpenCV file."""
 
     rate_hz = 25.0
 
@@ -24,9 +26,17 @@ class FolderSource(Source):
                 f"{path} has {len(self._left)} images in left/ and {len(self._right)} in right/; "
                 "give each image its partner"
             )
+        self._path = path
         self.frame_count = len(self._left)
+        self.is_stereo = bool(self._right)
         if (path / "left.yaml").is_file():
             self.calibration = Calibration.load(path)
+
+    @cached_property
+    def rig(self) -> StereoCalibration | None:  # type: ignore[override]
+        """Read on first use, so that a faulty rig does not keep one eye from being used alone."""
+        names = {file.name for file in calibration_files_in(self._path)} - {"left.yaml"}
+        return StereoCalibration.load(self._path) if self.is_stereo and names else None
 
     def __iter__(self) -> Iterator[Frame]:
         # a.png beside a.jpg must not share a name, or their results would overwrite each other.

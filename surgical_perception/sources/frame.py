@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.stereo_calibration import StereoCalibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,9 @@ class Source(ABC):
 
     rate_hz: float
     frame_count: int | None = None
-    calibration: Calibration | None = None
+    calibration: Calibration | None = None  # of the left or only view
+    rig: StereoCalibration | None = None
+    is_stereo = False  # whether its frames have a right view
 
     @abstractmethod
     def __iter__(self) -> Iterator[Frame]: ...

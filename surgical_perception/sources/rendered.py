@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.sources.frame import Frame, Source
 from surgical_perception.sources.render.dice import Dice, pixel_grid, rotation
 from surgical_perception.sources.render.scenes import Scenes
@@ -20,7 +22,10 @@ SHOWCASE_SEED = 23
 
 
 class RenderedSource(Source):
-    """The camera swings to and fro, so the frames loop without a cut and each is rendered once."""
+    """The camera swings to and fro, so the frames loop without a cut and each is rendered once.
+
+    With a `rig`, the views are its raw ones, at its size, and the truth is that of the raw left view.
+    """
 
     rate_hz = 25.0
 
@@ -31,16 +36,23 @@ class RenderedSource(Source):
         height: int = 512,
         frame_count: int = 40,
         stereo: bool = False,
+        rig: StereoCalibration | None = None,
     ) -> None:
         self.frame_count: int = frame_count
-        focal_px = width / 2 / TAN_HALF_FOV
-        self.calibration = Calibration.pinhole(
-            width, height, focal_px, focal_px, (width - 1) / 2, (height - 1) / 2
-        )
-        self._rays = pixel_grid(height, width)[None] * torch.tensor([width, height]) / (2 * focal_px)
-        self._stereo = stereo
+        self.is_stereo = stereo
+        if rig:
+            pixels = np.dstack(np.meshgrid(np.arange(rig.width), np.arange(rig.height)))
+            self._rays = [torch.from_numpy(eye.rays(pixels)).float()[None] for eye in (rig.left, rig.right)]
+            tan_half_fov = rig.width / 2 / float(rig.left.K[0, 0])
+        else:
+            rig, tan_half_fov = _ideal_rig(width, height), TAN_HALF_FOV
+            rays = pixel_grid(height, width)[None] * torch.tensor([width, height]) / (2 * rig.focal_px)
+            self._rays = [rays, rays]
+        self.rig, self.calibration = rig, rig.left
+        self._right_to_left = torch.from_numpy(rig.right_to_left()).float()
+        self._right_to_left[:3, 3] /= WORKING_DISTANCE_M
         tiles = synthetic_tiles(seed, 7)
-        self._scene = Scenes(Dice(seed, 1), tiles, torch.tensor([TAN_HALF_FOV]), instrument_share=1)
+        self._scene = Scenes(Dice(seed, 1), tiles, torch.tensor([tan_half_fov]), instrument_share=1)
         self._rendered: dict[int, tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray]] = {}
 
     def __iter__(self) -> Iterator[Frame]:
@@ -55,12 +67,11 @@ class RenderedSource(Source):
         pose = torch.eye(4)
         pose[:3, :3] = rotation(torch.tensor([0.01, -0.035, 0.02]) * swing)
         pose[:3, 3] = torch.tensor([0.07 * swing, 0.02 * swing**2, 0.04 * swing])
-        left = self._scene.render(self._rays, pose[None])
+        left = self._scene.render(self._rays[0], pose[None])
         right = None
-        if self._stereo:
-            beside = pose.clone()
-            beside[:3, 3] += pose[:3, 0] * BASELINE_M / WORKING_DISTANCE_M
-            right = _to_array(self._scene.render(self._rays, beside[None], pose[None]).image)
+        if self.is_stereo:
+            beside = pose @ self._right_to_left
+            right = _to_array(self._scene.render(self._rays[1], beside[None], pose[None]).image)
         pose[:3, 3] *= WORKING_DISTANCE_M
         return (
             _to_array(left.image),
@@ -68,6 +79,14 @@ class RenderedSource(Source):
             (left.depth[0, 0] * WORKING_DISTANCE_M).numpy(),
             pose.double().numpy(),
         )
+
+
+def _ideal_rig(width: int, height: int) -> StereoCalibration:
+    focal_px = width / 2 / TAN_HALF_FOV
+    left = Calibration.pinhole(width, height, focal_px, focal_px, (width - 1) / 2, (height - 1) / 2)
+    return StereoCalibration(
+        left, replace(left, P=left.K @ np.column_stack([np.eye(3), [-BASELINE_M, 0, 0]]))
+    )
 
 
 def _to_array(image: Tensor) -> np.ndarray:
