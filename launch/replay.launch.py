@@ -1,20 +1,22 @@
-"""Plays a source as the camera, and runs depth.launch.py on it."""
+"""Plays a source as the camera, and runs depth.launch.py and features.launch.py on it."""
 
 from launch import LaunchDescription
-from launch.actions import IncludeLaunchDescription
-from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch.substitutions import LaunchConfiguration
 
-from surgical_perception.resources import share_path
 from surgical_perception.ros import launching
-from surgical_perception.ros.parameters import ReplayParameters
+from surgical_perception.ros.parameters import DepthParameters, FeatureParameters, ReplayParameters
 
 
 def generate_launch_description() -> LaunchDescription:
-    depth = PythonLaunchDescriptionSource(str(share_path("launch", "depth.launch.py")))
     return LaunchDescription(
         [
-            *launching.arguments(ReplayParameters, leave_out={"wait_for"}),
-            IncludeLaunchDescription(depth),
-            launching.node("replay_node", ReplayParameters, wait_for="depth_node"),
+            *launching.arguments(
+                ReplayParameters, DepthParameters, FeatureParameters, leave_out={"wait_for"}
+            ),
+            launching.include("depth.launch.py"),
+            launching.include(
+                "features.launch.py", weights=LaunchConfiguration("matcher_weights"), rviz="false"
+            ),
+            launching.node("replay_node", ReplayParameters, wait_for="depth_node,feature_node"),
         ]
     )

@@ -39,6 +39,7 @@ def test_the_reference_lists_every_parameter_as_declared(checkout):
     }
     groups = (
         parameters.DepthParameters.specs(),
+        parameters.FeatureParameters.specs(),
         parameters.ReplayParameters.specs(),
         parameters.LAUNCH_ARGUMENTS,
     )

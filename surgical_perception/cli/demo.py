@@ -1,8 +1,8 @@
 """`surgical-perception demo`."""
 
 import signal
-import statistics
 from pathlib import Path
+from statistics import median
 from typing import Annotated
 
 import typer
@@ -10,6 +10,7 @@ import typer
 from surgical_perception.cli.display import progress_bar
 from surgical_perception.cli.options import Backbone, Device, Weights
 from surgical_perception.errors import UserError
+from surgical_perception.ros.parameters import Value
 
 
 def demo(
@@ -21,6 +22,7 @@ def demo(
     mode: Annotated[str, typer.Option(help="mono; stereo is not available yet.")] = "mono",
     device: Device = "auto",
     weights: Weights = None,
+    matcher_weights: Annotated[Path | None, typer.Option(help="The matcher's weights file.")] = None,
     backbone: Backbone = None,
 ) -> None:
     """Run the real ROS 2 nodes on this machine, print their rate and latency, and save a picture.
@@ -45,24 +47,28 @@ def demo(
             if count:
                 progress.update(task, completed=count, description="Receiving depth")
 
-        result = run_demo(
-            {"source": source, "mode": mode},
-            # The demo is over before compiling could pay off.
-            {
-                "mode": mode,
-                "device": device,
+        # The demo is over before compiling could pay off.
+        common: dict[str, Value] = {"mode": mode, "device": device, "compile": False}
+        matcher = str(matcher_weights or "")
+        parameters: dict[str, dict[str, Value]] = {
+            "replay_node": {"source": source, "mode": mode},
+            "depth_node": {
+                **common,
                 "weights": str(weights or ""),
+                "matcher_weights": matcher,
                 "backbone": backbone or "",
-                "compile": False,
             },
-            frames,
-            show,
-        )
+            "feature_node": {**common, "weights": matcher},
+        }
+        result = run_demo(parameters, frames, show)
     height, width = result.depth.shape
-    print(f"{len(result.latencies_s)} depth images of {width}x{height} came on {result.topic}")
-    print(f"Rate: {result.rate_hz:.1f} Hz")
-    print(
-        f"Latency, camera to subscriber: {1000 * statistics.median(result.latencies_s):.0f} ms at the median"
+    contents = (
+        f"depth images of {width}x{height}",
+        f"sets of features, the last with {result.feature_stream.latest.width},",
     )
-    write_image(output, side_by_side(result.image, colorize_depth(result.depth)))
+    for stream, content in zip((result.depth_stream, result.feature_stream), contents, strict=True):
+        print(f"{len(stream.arrivals_s)} {content} came on {stream.topic}")
+        print(f"  Rate: {stream.rate_hz:.1f} Hz")
+        print(f"  Latency, camera to subscriber: {1000 * median(stream.latencies_s):.0f} ms at the median")
+    write_image(output, side_by_side(result.image, colorize_depth(result.depth), result.tracks))
     print(f"Picture: {output}")

@@ -1,18 +1,19 @@
 """Depth from an endoscope's images."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import lru_cache
 from typing import Any, ClassVar
 
-import numpy as np
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 
-from surgical_perception.camera.calibration import Calibration
 from surgical_perception.pictures import colorize_depth
 from surgical_perception.ros.camera_input import View
-from surgical_perception.ros.geometry_messages import camera_info_message, cloud_message, colored_points
+from surgical_perception.ros.geometry_messages import (
+    camera_info_message,
+    cloud_message,
+    colored_points,
+    output_camera,
+)
 from surgical_perception.ros.image_messages import image_message
 from surgical_perception.ros.parameters import DepthParameters
 from surgical_perception.ros.perception_node import PerceptionNode
@@ -39,8 +40,7 @@ class DepthNode(PerceptionNode[DepthParameters]):
         )
         return str(self._model.device)
 
-    def process(self, views: list[View], header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
-        (view,) = views
+    def process(self, view: View, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
         self._model.calibration = view.calibration
         prefix = METRIC if self._model.is_metric else RELATIVE
         self._report_limits(view, prefix, wanted)
@@ -52,7 +52,7 @@ class DepthNode(PerceptionNode[DepthParameters]):
 
     def _messages(self, view: View, header: Header, names: set[str]) -> Iterator[tuple[str, Any]]:
         result = self._model(view.image)
-        camera = view.calibration and _output_camera(view.calibration)
+        camera = view.calibration and output_camera(view.calibration)
         if "image" in names:
             yield "image", image_message(result.depth, header)
         if camera and "camera_info" in names:
@@ -74,10 +74,3 @@ class DepthNode(PerceptionNode[DepthParameters]):
             reason = "metric" if prefix == METRIC else "not metric for this camera"
             unserved = f"nothing comes on {min(wanted)}, as the depth is {reason}; subscribe to {prefix}..."
         self.report.set_problem("scale", unserved)
-
-
-@lru_cache(maxsize=1)
-def _output_camera(calibration: Calibration) -> Calibration:
-    # A right eye's P holds its offset from the left, but depth from one eye is in that eye's own frame.
-    camera = calibration.rectified()
-    return replace(camera, P=camera.K @ np.eye(3, 4))

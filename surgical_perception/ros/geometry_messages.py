@@ -1,5 +1,7 @@
 """CameraInfo and PointCloud2 messages."""
 
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,13 @@ def calibration_from_message(info: CameraInfo) -> Calibration:
     return calibration.binned(info.binning_x or 1, info.binning_y or 1)
 
 
+@lru_cache(maxsize=1)
+def output_camera(calibration: Calibration) -> Calibration:
+    # A right eye's P holds its offset from the left, but what one eye gives is in that eye's own frame.
+    camera = calibration.rectified()
+    return replace(camera, P=camera.K @ np.eye(3, 4))
+
+
 def camera_info_message(calibration: Calibration, header: Header) -> CameraInfo:
     return CameraInfo(
         header=header,
@@ -59,7 +68,7 @@ def cloud_message(points: NDArray[Any], header: Header) -> PointCloud2:
     height, width = points.shape
     message = PointCloud2(header=header, height=height, width=width, fields=fields, is_dense=False)
     message.point_step, message.row_step = points.itemsize, points.itemsize * width
-    fill_data(message, points.reshape(-1).view(np.uint8))
+    fill_data(message, points)
     return message
 
 

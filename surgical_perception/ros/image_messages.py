@@ -68,7 +68,7 @@ def depth_from_message(message: Image) -> NDArray[np.float32]:
 
 def fill_data(message: Any, array: NDArray[Any]) -> None:
     # Assigning to `data` would check every byte in Python.
-    message.data.frombytes(np.ascontiguousarray(array).data.cast("B"))
+    message.data.frombytes(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
 
 
 def stamp_ns_of(header: Header) -> int:

@@ -3,20 +3,22 @@
 from collections.abc import Collection
 from typing import Any
 
-from launch.actions import DeclareLaunchArgument, Shutdown
+from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription, Shutdown
 from launch.conditions import IfCondition
+from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from surgical_perception.resources import PACKAGE
+from surgical_perception.resources import PACKAGE, share_path
 from surgical_perception.ros.parameters import LAUNCH_ARGUMENTS, NodeParameters, Spec
 
 
-def arguments(
-    parameters: type[NodeParameters], leave_out: Collection[str] = ()
-) -> list[DeclareLaunchArgument]:
-    specs = {**LAUNCH_ARGUMENTS, **parameters.specs()}
+def arguments(*nodes: type[NodeParameters], leave_out: Collection[str] = ()) -> list[DeclareLaunchArgument]:
+    """Where nodes share a name, the argument is the first one's."""
+    specs = dict(LAUNCH_ARGUMENTS)
+    for parameters in nodes:
+        specs |= {name: spec for name, spec in parameters.specs().items() if name not in specs}
     return [
         DeclareLaunchArgument(
             name, default_value=spec.default_text, description=spec.description, choices=spec.choices or None
@@ -24,6 +26,12 @@ def arguments(
         for name, spec in specs.items()
         if name not in leave_out
     ]
+
+
+def include(file: str, **overrides: Any) -> GroupAction:
+    """In a scope of its own, or the `overrides` would hold for all that follows."""
+    source = PythonLaunchDescriptionSource(str(share_path("launch", file)))
+    return GroupAction([IncludeLaunchDescription(source, launch_arguments=overrides.items())])
 
 
 def node(executable: str, parameters: type[NodeParameters], **fixed: Any) -> Node:

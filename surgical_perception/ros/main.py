@@ -11,7 +11,12 @@ from surgical_perception.errors import UserError
 from surgical_perception.ros.process_tuning import tune_process
 
 # Executable (and module) name to class. Each also has a link in scripts/.
-NODES = {"depth_node": "DepthNode", "replay_node": "ReplayNode", "rviz_node": "RvizNode"}
+NODES = {
+    "depth_node": "DepthNode",
+    "feature_node": "FeatureNode",
+    "replay_node": "ReplayNode",
+    "rviz_node": "RvizNode",
+}
 
 
 def run_node(name: str) -> NoReturn:

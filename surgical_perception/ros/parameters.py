@@ -7,6 +7,8 @@ from surgical_perception.errors import UserError
 
 Value = str | bool | int | float
 
+_MATCHER_WEIGHTS = "The matcher's weights file. If empty, the shipped one."
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -74,7 +76,6 @@ class PerceptionParameters(NodeParameters):
     """What the nodes that run a model on a camera have."""
 
     calibration: str = parameter("", "A calibration file or folder. It wins over camera_info.")
-    weights: str = parameter("", "A weights file. If empty, the shipped one.")
     device: str = parameter("auto", "auto, cpu, cuda or cuda:N. A device that is missing is an error.")
     compile: bool = parameter(True, "On CUDA, compile the model in the background while frames flow.")
     diagnostics_period_s: float = parameter(
@@ -84,10 +85,19 @@ class PerceptionParameters(NodeParameters):
 
 @dataclass(frozen=True)
 class DepthParameters(PerceptionParameters):
+    weights: str = parameter("", "The monocular model's weights file. If empty, the shipped one.")
+    matcher_weights: str = parameter("", _MATCHER_WEIGHTS)
     backbone: str = parameter(
         "", "DINOv2 as a folder or a Hugging Face name. If empty, the one the weights name."
     )
     cloud_stride: int = parameter(4, "The cloud takes every n-th pixel of every n-th row.", limits=(1, 64))
+
+
+@dataclass(frozen=True)
+class FeatureParameters(PerceptionParameters):
+    weights: str = parameter("", _MATCHER_WEIGHTS)
+    max_tracks: int = parameter(1024, "The most features in a frame.", limits=(1, 8192))
+    tracking_px: int = parameter(384, "The longest side that the tracker's network sees.", limits=(64, 2048))
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,6 @@ class ReplayParameters(NodeParameters):
 LAUNCH_ARGUMENTS = {
     "camera": Spec("/endoscope", "The camera's namespace, in which the nodes run."),
     "image": Spec("image_raw", "The image topic, if the camera calls it something else."),
-    "rviz": Spec(False, "Open rviz2 when the first depth image comes."),
+    "rviz": Spec(False, "Open rviz2 when the first output comes."),
     "use_sim_time": Spec(False, "Take the time from /clock."),
 }

@@ -31,6 +31,7 @@ _SILENCE_S = 3.0
 class _Arrival:
     messages: tuple[Image | CompressedImage, ...]  # one for each eye, left first
     at_s: float
+    time_jumps: int  # before it, so that a jump is not missed when its frame is superseded
 
 
 class PerceptionNode(BaseNode[ParametersT]):
@@ -44,11 +45,14 @@ class PerceptionNode(BaseNode[ParametersT]):
         """Loads the model, and returns its device's name. An error here ends the node."""
 
     @abstractmethod
-    def process(self, views: list[View], header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
+    def process(self, view: View, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
         """Yields (topic, message), most urgent first, for those `wanted` topics that it can serve.
 
         About once a second it is called with none wanted, so that it can report on the calibration.
         """
+
+    def forget_the_past(self) -> None:
+        """Called before the first frame that is processed after time has jumped back."""
 
     def set_up(self) -> None:
         self.read_settings(self.PARAMETERS)
@@ -59,6 +63,7 @@ class PerceptionNode(BaseNode[ParametersT]):
         self._eyes = [CameraInput(self, "", self.settings.transport, calibration, self._on_image)]
         self._inbox: Newest[_Arrival] = Newest()
         self._loaded = False
+        self._time_jumps = self._handled_time_jumps = 0
         self._heard_at_s = self._checked_at_s = self._last_stamp_ns = -math.inf
         self._listen_now = self.create_guard_condition(self._refresh_subscriptions)
         self.every(_GRAPH_POLL_S, self._refresh_subscriptions)
@@ -76,9 +81,10 @@ class PerceptionNode(BaseNode[ParametersT]):
         self.report.count("received")
         stamp_ns = stamp_ns_of(messages[0].header)
         if stamp_ns < self._last_stamp_ns:
+            self._time_jumps += 1
             self.report.count("time_jump")
         self._last_stamp_ns = stamp_ns
-        if self._inbox.put(_Arrival(messages, self._heard_at_s)):
+        if self._inbox.put(_Arrival(messages, self._heard_at_s, self._time_jumps)):
             self.report.count("superseded")
 
     def _work(self) -> None:
@@ -104,11 +110,14 @@ class PerceptionNode(BaseNode[ParametersT]):
             self.report.count("idle")
             return
         self._checked_at_s = arrival.at_s
-        views = [eye.view(message) for eye, message in zip(self._eyes, arrival.messages, strict=True)]
+        if arrival.time_jumps != self._handled_time_jumps:
+            self._handled_time_jumps = arrival.time_jumps
+            self.forget_the_past()
+        (view,) = [eye.view(message) for eye, message in zip(self._eyes, arrival.messages, strict=True)]
         source = arrival.messages[0].header
         header = Header(stamp=source.stamp, frame_id=self.output_frame(source.frame_id))
         published = False
-        for topic, message in self.process(views, header, wanted):
+        for topic, message in self.process(view, header, wanted):
             self._outputs[topic].publish(message)
             published = True
         if published:
@@ -120,10 +129,7 @@ class PerceptionNode(BaseNode[ParametersT]):
 
     def _publish_report(self) -> None:
         silent = self._loaded and time.monotonic() - self._heard_at_s > _SILENCE_S
-        outputs = tuple(f"/{topic}" for topic in self.OUTPUTS)
-        self.report.set_problem(
-            "input", explain_silence(self, self._eyes[0].image_topic, outputs) if silent else None
-        )
+        self.report.set_problem("input", explain_silence(self, self._eyes[0].image_topic) if silent else None)
         status, news = self.report.summarize(self._activity())
         status.name, status.hardware_id = self.get_fully_qualified_name(), self.get_namespace()
         self._diagnostics.publish(

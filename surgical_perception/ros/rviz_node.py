@@ -8,6 +8,7 @@ from sensor_msgs.msg import Image
 from surgical_perception.errors import UserError
 from surgical_perception.resources import share_path
 from surgical_perception.ros.depth_node import METRIC, RELATIVE
+from surgical_perception.ros.feature_node import PREVIEW
 from surgical_perception.ros.node import BaseNode
 from surgical_perception.ros.parameters import NodeParameters
 
@@ -19,10 +20,10 @@ class RvizNode(BaseNode[NodeParameters]):
         if not shutil.which("rviz2"):
             raise UserError("rviz2 is not on PATH; install it (ros-$ROS_DISTRO-rviz2), or give rviz:=false")
         self._previews = [
-            self.create_subscription(Image, f"{prefix}preview", self._open, 1)
-            for prefix in (METRIC, RELATIVE)
+            self.create_subscription(Image, topic, self._open, 1)
+            for topic in (f"{METRIC}preview", f"{RELATIVE}preview", PREVIEW)
         ]
-        self.get_logger().info("rviz2 opens with the first depth image")
+        self.get_logger().info("rviz2 opens with the first output")
 
     def _open(self, preview: Image) -> None:
         if self._rviz:

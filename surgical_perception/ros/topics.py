@@ -6,6 +6,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import CompressedImage, Image
 
 _IMAGE_TYPES = {"sensor_msgs/msg/Image": "raw", "sensor_msgs/msg/CompressedImage": "compressed"}
+_OUTPUT_FOLDERS = ("depth", "relative_depth", "features")
 
 
 def camera_topics(node: Node, eye: str, transport: str) -> tuple[Any, str, str]:
@@ -15,15 +16,15 @@ def camera_topics(node: Node, eye: str, transport: str) -> tuple[Any, str, str]:
     return (Image, image, info) if transport == "raw" else (CompressedImage, f"{image}/compressed", info)
 
 
-def explain_silence(node: Node, topic: str, outputs: tuple[str, ...]) -> str:
-    """Lists the cameras on the network, which are the image topics whose names end in none of `outputs`."""
+def explain_silence(node: Node, topic: str) -> str:
+    """Lists the cameras on the network, which are the image topics other than these nodes' outputs."""
     if node.count_publishers(topic):
         return f"no frames on {topic}, though it has a publisher; check the camera, and any qos_overrides"
     offers = [
         f"{name} ({_arguments_for(name, _IMAGE_TYPES[kind])})"
         for name, kinds in sorted(node.get_topic_names_and_types())
         for kind in kinds
-        if kind in _IMAGE_TYPES and not name.endswith(outputs) and node.count_publishers(name)
+        if kind in _IMAGE_TYPES and name.split("/")[-2] not in _OUTPUT_FOLDERS and node.count_publishers(name)
     ]
     if not offers:
         return f"no frames on {topic}, and no image topic in sight; start the camera, or check ROS_DOMAIN_ID"

@@ -26,12 +26,24 @@ def depth_node(ros):
         yield node.ready()
 
 
+@pytest.fixture(scope="session")
+def feature_node(ros):
+    with ros.start("feature_node", "/tracked") as node:
+        yield node.ready()
+
+
 @pytest.fixture
-def camera(ros, depth_node):
-    with ros.camera(depth_node) as camera:
+def node(depth_node):
+    """What `camera` publishes to. A module that tests another node overrides it."""
+    return depth_node
+
+
+@pytest.fixture
+def camera(ros, node):
+    with ros.camera(node) as camera:
         yield camera
-    assert depth_node.process.poll() is None, depth_node.log
-    assert "Traceback" not in depth_node.log
+    assert node.process.poll() is None, node.log
+    assert "Traceback" not in node.log
 
 
 @pytest.fixture(scope="session")
@@ -52,5 +64,20 @@ def depth_of():
     def run(image, calibration=None):
         model.calibration = calibration
         return model(image)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tracks_of():
+    """What the Python API gives for a first frame."""
+    from surgical_perception.perception.tracker import Tracker
+
+    tracker = Tracker(device="cpu")
+
+    def run(*images, calibration=None):
+        tracker.calibration = calibration
+        tracker.reset()
+        return tracker(*images)
 
     return run

@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from unittest import mock
 
 import rclpy
@@ -25,9 +26,10 @@ from surgical_perception.ros.process_tuning import use_large_image_profile
 from surgical_perception.ros.processes import confine_to_loopback, node_command, running
 
 HANG_S = 120
-_TYPES = {"camera_info": CameraInfo, "points": PointCloud2}
+NODES = ("depth_node", "feature_node")
+_TYPES = {"camera_info": CameraInfo, "points": PointCloud2, "matches": PointCloud2}
 _DEFAULTS = {
-    "depth_node": {"mode": "mono", "device": "cpu", "diagnostics_period_s": 0.05},
+    **{name: {"mode": "mono", "device": "cpu", "diagnostics_period_s": 0.05} for name in NODES},
     "replay_node": {"mode": "mono"},
 }
 _stamps = itertools.count(1000)
@@ -147,6 +149,12 @@ class RunningNode:
                     last = Status(status.level, status.message, values, report.header.stamp)
                     meanwhile()
         return last
+
+    def peak_memory(self):
+        """Resident bytes."""
+        return 1024 * int(
+            Path(f"/proc/{self.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+        )
 
     def settled(self):
         return self.status(lambda status: status["frames_pending"] == 0)

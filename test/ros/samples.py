@@ -1,5 +1,7 @@
 """Messages as drivers write them, and checks on what comes back. None of it uses the package's encoders."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 from sensor_msgs.msg import CompressedImage, Image
@@ -11,6 +13,7 @@ COLOR = "relative_depth/color"
 INFO = "relative_depth/camera_info"
 POINTS = "relative_depth/points"
 PREVIEW = "relative_depth/preview"
+MATCHES, FEATURE_INFO, TRACKS = "features/matches", "features/camera_info", "features/preview"
 
 PINHOLE = Calibration.pinhole(320, 256, 260, 250, 150, 130)
 DISTORTED = Calibration(320, 256, PINHOLE.K, [-0.2, 0.05, 0, 0, 0], np.eye(3), PINHOLE.P)
@@ -70,11 +73,34 @@ def assert_depth(message, expected):
     np.testing.assert_allclose(pixels_of(message), expected, rtol=0.02)
 
 
+def columns_of(message):
+    """A cloud's columns, found by the message's own field list, as PCL would."""
+    assert (
+        len(message.data)
+        == message.height * message.row_step
+        == message.height * message.width * message.point_step
+    )
+    layout = {f.name: ({6: "<u4", 7: "<f4"}[f.datatype], f.offset) for f in message.fields}
+    records = np.frombuffer(message.data, np.dtype(layout)).reshape(message.height, message.width)
+    return {name: records[name] for name in layout}
+
+
 def read_cloud(message):
-    """x, y, z and the colours, found by the message's own field list, as PCL would."""
+    """x, y, z and the colours."""
     assert {field.datatype for field in message.fields} == {7}
-    assert len(message.data) == message.height * message.row_step
-    shape, strides = (message.height, message.width), (message.row_step, message.point_step)
-    columns = {f.name: np.ndarray(shape, "<f4", message.data, f.offset, strides) for f in message.fields}
+    columns = columns_of(message)
     packed = columns["rgb"].view("<u4")
     return columns["x"], columns["y"], columns["z"], np.dstack([packed >> 16, packed >> 8, packed]) & 255
+
+
+def read_matches(message):
+    assert message.height == 1
+    return SimpleNamespace(**{name: column[0] for name, column in columns_of(message).items()})
+
+
+def assert_features(message, expected):
+    """Nearly all the expected ones are there: another thread count may change a few."""
+    rows = read_matches(message)
+    assert min(len(rows.u), len(expected.points)) > 30
+    distances = np.linalg.norm(np.column_stack([rows.u, rows.v])[:, None] - expected.points, axis=2)
+    assert (distances.min(0) < 0.5).mean() > 0.9

@@ -14,8 +14,10 @@ def test_the_demo_measures_saves_a_picture_and_stops(ros, scene, tmp_path):
     with ros.start("demo", "/", command=command) as demo:
         assert demo.exit_status() == 0, demo.log
     assert "of 320x256 came on relative_depth/image" in demo.log
-    assert re.search(r"Rate: [\d.]+ Hz\nLatency, camera to subscriber: \d+ ms", demo.log)
-    image, depth = np.hsplit(read_image(tmp_path / "out.png"), 2)
+    assert re.search(r"the last with [1-9]\d+, came on features/matches", demo.log)
+    assert len(re.findall(r"Rate: [\d.]+ Hz\n  Latency, camera to subscriber: \d+ ms", demo.log)) == 2
+    image, depth, tracks = np.hsplit(read_image(tmp_path / "out.png"), 3)
+    assert 0.01 < (tracks != scene).any(2).mean() < 0.8
     assert np.array_equal(image, scene)
     assert len(np.unique(depth.reshape(-1, 3), axis=0)) > 50
 

@@ -1,5 +1,4 @@
 import numpy as np
-import psutil
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from rcl_interfaces.srv import DescribeParameters
@@ -96,7 +95,7 @@ def test_full_hd_with_every_output_stays_under_the_memory_limit(camera, scene):
     camera.calibrate(PINHOLE.pinhole(1920, 1024, 1500, 1500, 960, 512)).d[0] = -0.1
     outputs = camera.exchange(scene.repeat(4, 0).repeat(6, 1), DEPTH, COLOR, INFO, POINTS, PREVIEW)
     assert pixels_of(outputs[DEPTH]).shape == (1024, 1920)
-    assert psutil.Process(camera.node.process.pid).memory_info().rss < 1.5e9
+    assert camera.node.peak_memory() < 1.5e9
 
 
 def test_parameters_describe_themselves(ros, depth_node):

@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import signal
 from contextlib import contextmanager
 
 import pytest
-from samples import DEPTH, INFO, PINHOLE, assert_depth
+from samples import DEPTH, INFO, MATCHES, PINHOLE, assert_depth, assert_features
 
-from surgical_perception.ros.parameters import DepthParameters
+from surgical_perception.ros.parameters import DepthParameters, FeatureParameters
 from surgical_perception.sources.images import write_image
 
 pytest.importorskip("launch_ros", reason="needs a sourced ROS 2")
@@ -38,7 +39,8 @@ def launch(ros, installed, tmp_path_factory):
             f"camera:={namespace}",
             *arguments,
         ]
-        with ros.start("depth_node", namespace, command=command, env=env) as node:
+        name = "feature_node" if file == "features.launch.py" else "depth_node"
+        with ros.start(name, namespace, command=command, env=env) as node:
             try:
                 yield node
             finally:  # on SIGTERM, launch would leave its nodes running
@@ -73,14 +75,35 @@ def test_depth_launch_takes_its_arguments(ros, launch, scene, depth_of):
     assert node.process.returncode == 0 and "process has died" not in node.log
 
 
-def test_replay_launch_gives_depth(ros, launch, scene, depth_of, tmp_path):
-    write_image(tmp_path / "only.png", scene)
+def test_features_launch_takes_its_arguments(ros, launch, scene):
     with (
-        ros.listen("/played/relative_depth/image") as depths,
-        launch("replay.launch.py", "/played", "mode:=mono", f"source:={tmp_path}", "rate:=0.1") as node,
+        launch("features.launch.py", "/eye", "mode:=mono", "max_tracks:=50", "rviz:=true") as node,
+        ros.camera(node.ready()) as camera,
     ):
-        node.until(lambda: depths)
+        assert 25 < camera.exchange(scene, MATCHES)[MATCHES].width <= 50
+        camera.until_status(scene, lambda _: '"-f", "scope"' in node.log)
+
+
+def test_replay_launch_gives_each_node_its_weights(
+    ros, launch, scene, depth_of, tracks_of, checkout, tmp_path
+):
+    write_image(tmp_path / "only.png", scene)
+    arguments = [
+        f"weights:={checkout}/models/surgical_dino_small.safetensors",
+        f"matcher_weights:={checkout}/models/cmmcan.safetensors",
+        "rviz:=true",
+    ]
+    with (
+        ros.listen(f"/played/{DEPTH}") as depths,
+        ros.listen(f"/played/{MATCHES}") as matches,
+        launch(
+            "replay.launch.py", "/played", "mode:=mono", f"source:={tmp_path}", "rate:=0.1", *arguments
+        ) as node,
+    ):
+        node.until(lambda: depths and matches and "rviz2 got" in node.log)
     assert_depth(depths[0], depth_of(scene).depth)
+    assert_features(matches[0], tracks_of(scene))
+    assert len(re.findall(r"rviz_node-\d+]: process started", node.log)) == 1
 
 
 def test_replay_launch_loses_no_frame_at_the_start(launch, scene, tmp_path):
@@ -100,4 +123,7 @@ def test_a_node_that_fails_ends_the_launch(launch):
 def test_every_parameter_is_an_argument(launch):
     with launch("replay.launch.py", "/listed", "--show-args") as node:
         assert node.exit_status() == 0
-    assert all(f"'{name}':" in node.log for name in [*DepthParameters.specs(), "source", "rate", "rviz"])
+    assert all(
+        f"'{name}':" in node.log
+        for name in [*DepthParameters.specs(), *FeatureParameters.specs(), "source", "rate", "rviz"]
+    )

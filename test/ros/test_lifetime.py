@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness import NODES
 from samples import DEPTH, INFO, PINHOLE, POINTS, PREVIEW, assert_depth
 from std_msgs.msg import Header
 
@@ -33,6 +34,13 @@ def test_a_bad_setting_ends_it_with_one_line(ros, parameters, words):
         assert node.exit_status() == 1
     (line,) = (line for line in node.log.splitlines() if "/dev/shm" not in line)
     assert line.startswith("depth_node: error: ") and words in line
+
+
+def test_the_feature_node_refuses_the_depth_weights(ros, checkout):
+    weights = str(checkout / "models/surgical_dino_small.safetensors")
+    with ros.start("feature_node", "/bad", weights=weights) as node:
+        assert node.exit_status() == 1
+    assert f"feature_node: error: cannot use the weights file {weights}" in node.log
 
 
 def test_a_bad_ros_argument_gives_no_traceback(ros):
@@ -73,8 +81,9 @@ def test_it_works_before_camera_info_comes_and_ends_on_two_interrupts(ros, scene
         assert_ends_cleanly(node, signal.SIGINT, signal.SIGINT)
 
 
+@pytest.mark.parametrize("name", NODES)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_during_start_up_ends_it_cleanly(ros, number):
-    with ros.start("depth_node", f"/early{number:d}") as node:
+def test_a_signal_during_start_up_ends_it_cleanly(ros, name, number):
+    with ros.start(name, f"/early{number:d}") as node:
         node.status()
         assert_ends_cleanly(node, number)
