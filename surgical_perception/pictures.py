@@ -25,6 +25,39 @@ def depth_limits(depth: np.ndarray) -> tuple[float, float]:
     return float(near), float(max(far, 1.05 * near))
 
 
+def draw_tracks(
+    image: np.ndarray, points: np.ndarray, points_prev: np.ndarray, ages: np.ndarray
+) -> np.ndarray:
+    """Each track as a dot with its last step: white when new, then yellow, and green after ten frames."""
+    picture, thickness = image.copy(), 2 + max(image.shape) // 800
+    steps = (
+        np.stack([np.where(np.isnan(points_prev), points, points_prev), points], axis=1)
+        .round()
+        .astype(np.int32)
+    )
+    for colour, chosen in (
+        ((255, 255, 255), ages == 0),
+        ((255, 230, 0), ages > 0),
+        ((0, 255, 110), ages >= 10),
+    ):
+        cv2.polylines(picture, list(steps[chosen]), False, colour, thickness)
+    return picture
+
+
+def draw_matches(a: np.ndarray, b: np.ndarray, points_a: np.ndarray, points_b: np.ndarray) -> np.ndarray:
+    """The images side by side. Partners share a colour, and lines join a few of them."""
+    picture, thickness = side_by_side(a, b), 2 + max(a.shape) // 800
+    points_b = (points_b + 0.5) * len(a) / len(b) - 0.5 + (a.shape[1], 0)
+    for index, (start, end) in enumerate(np.stack([points_a, points_b], axis=1).round().astype(int).tolist()):
+        x, y = start[0] / a.shape[1], start[1] / len(a)
+        colour = (255 * x * y, 255 * (1 - x * y), 255 * (1 - x))
+        for point in (start, end):
+            cv2.circle(picture, point, thickness, colour, -1, cv2.LINE_AA)
+        if index % (1 + len(points_a) // 25) == 0:
+            cv2.line(picture, start, end, colour, 1, cv2.LINE_AA)
+    return picture
+
+
 def side_by_side(*images: np.ndarray) -> np.ndarray:
     """The images in a row, at the first one's height."""
     height = len(images[0])

@@ -26,6 +26,14 @@ def field_mask(images: Tensor) -> Tensor:
     return field * _has_detail(levels.mean(1, keepdim=True), erode(field, 9))
 
 
+def field_to_the_edge(field: Tensor, grey: Tensor) -> Tensor:
+    """The mask without its margin, at the size of `grey`: near its rim, each pixel's brightness decides."""
+    near = F.interpolate(dilate(field, 9), grey.shape[2:], mode="nearest-exact")
+    black = (grey * (1 - near)).sum((2, 3), keepdim=True) / (1 - near).sum((2, 3), keepdim=True).clamp(min=1)
+    lit = erode((grey > black + _BRIGHTEST_BORDER / 2 / 255).float(), 3)
+    return torch.maximum(F.interpolate(field, grey.shape[2:], mode="nearest-exact"), near * lit)
+
+
 def dilate(mask: Tensor, size: int) -> Tensor:
     if not mask.is_cuda:  # OpenCV is ten times faster than torch here.
         square = np.ones((size, size), np.uint8)

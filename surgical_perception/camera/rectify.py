@@ -1,5 +1,7 @@
 """From raw images to the rectified ones that a calibration's R and P describe."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 import torch
@@ -11,6 +13,7 @@ from surgical_perception.camera.calibration import Calibration
 _OUTSIDE = -1000.0
 
 
+@lru_cache(maxsize=2)
 def rectification_map(calibration: Calibration) -> Tensor | None:
     """For each rectified pixel, the raw x and y (H, W, 2); None if the images are rectified already."""
     c = calibration
@@ -37,6 +40,11 @@ def rectify(image: Tensor, pixels: Tensor) -> Tensor:
     return (planes[0].permute(1, 2, 0) + 0.5).to(torch.uint8, memory_format=torch.contiguous_format)
 
 
+def rectified_image(image: np.ndarray, calibration: Calibration) -> np.ndarray:
+    pixels = rectification_map(calibration)
+    return image if pixels is None else rectify(torch.from_numpy(image), pixels).numpy()
+
+
 def rectify_mask(mask: Tensor, pixels: Tensor) -> Tensor:
     """A coarse mask (1, 1, h, w) over the raw image to one over the rectified image."""
     coarse = F.interpolate(pixels[None].permute(0, 3, 1, 2), mask.shape[2:], mode="bilinear")
@@ -48,3 +56,15 @@ def sample_at(planes: Tensor, pixels: Tensor, size: tuple[int, ...] | None = Non
     height, width = size or planes.shape[2:]
     grid = torch.stack([(2 * pixels[..., 0] + 1) / width, (2 * pixels[..., 1] + 1) / height], dim=-1) - 1
     return F.grid_sample(planes, grid, align_corners=False)
+
+
+def to_raw_points(camera: Calibration, rectified: np.ndarray) -> np.ndarray:
+    """Pixels (N, 2) of the rectified image to those of the raw one."""
+    rays = np.column_stack([rectified, np.ones(len(rectified))]) @ np.linalg.inv(camera.P[:, :3] @ camera.R).T
+    project = cv2.fisheye.projectPoints if camera.distortion_model == "equidistant" else cv2.projectPoints
+    return project(rays[:, None], np.zeros((3, 1)), np.zeros((3, 1)), camera.K, camera.D)[0].reshape(-1, 2)
+
+
+def to_rectified_points(camera: Calibration, raw: np.ndarray) -> np.ndarray:
+    projected = np.column_stack([camera.rays(raw), np.ones(len(raw))]) @ (camera.P[:, :3] @ camera.R).T
+    return projected[:, :2] / projected[:, 2:]

@@ -1,7 +1,9 @@
 """Progress bars and tables."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, fields
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -31,3 +33,15 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     # A log or a pipe gets whole rows.
     console.width = console.width if console.is_terminal else 200
     console.print(table)
+
+
+def print_means(title: str, keys: Sequence[str], scores: Mapping[Any, Sequence[Any]]) -> None:
+    """A row for each key: the mean of its dataclasses' fields, over those that are not NaN."""
+
+    def mean(values: Sequence[float]) -> float | str:
+        known = [value for value in values if not math.isnan(value)]
+        return float(sum(known)) / len(known) if known else "-"
+
+    names = [field.name.replace("_", " ") for field in fields(next(iter(scores.values()))[0])]
+    rows = [(*key, *map(mean, zip(*map(astuple, group), strict=True))) for key, group in scores.items()]
+    print_table(title, (*keys, *names), rows)

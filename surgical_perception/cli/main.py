@@ -4,17 +4,18 @@ import sys
 
 import typer
 
-from surgical_perception.cli import benchmark, demo, depth, evaluate, train
+from surgical_perception.cli import benchmark, demo, depth, evaluate, match, train
 from surgical_perception.errors import UserError
 
 app = typer.Typer(
-    help="Depth from endoscope images. Research software, not a medical device.",
+    help="Depth and matched features from endoscope images. Research software, not a medical device.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
 app.command()(demo.demo)
 app.command()(depth.depth)
+app.command()(match.match)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 app.command()(benchmark.benchmark)

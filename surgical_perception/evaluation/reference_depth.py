@@ -6,12 +6,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 
 from surgical_perception.camera.calibration import Calibration
-from surgical_perception.camera.rectify import rectification_map, rectify
+from surgical_perception.camera.rectify import rectified_image
+from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.evaluation.sgbm import checked_disparity
+from surgical_perception.perception.rig_check import depth_from_disparity
 from surgical_perception.sources import Frame, open_source
 from surgical_perception.sources.images import read_image
 
@@ -34,8 +35,8 @@ def frames_with_depth(name: str | Path) -> Iterator[Frame]:
             yield frame
         elif source.calibration and (folder / CT_SURFACE).is_file():
             yield replace(frame, depth_m=ct_depth(folder / CT_SURFACE, source.calibration))
-        elif source.calibration and frame.right is not None:
-            yield _by_sgbm(frame, frame.right, source.calibration, Calibration.load(folder / "right.yaml"))
+        elif source.rig and frame.right is not None:
+            yield _by_sgbm(frame, frame.right, source.rig)
         else:
             raise UserError(
                 f"{name} has no depth to compare with; give calibrated stereo pairs or true depth"
@@ -55,13 +56,7 @@ def ct_depth(file: Path, camera: Calibration) -> np.ndarray:
     return depth
 
 
-def _by_sgbm(frame: Frame, right: np.ndarray, left_camera: Calibration, right_camera: Calibration) -> Frame:
-    left, right = _rectified(frame.image, left_camera), _rectified(right, right_camera)
-    disparity = checked_disparity(left, right) - (left_camera.P[0, 2] - right_camera.P[0, 2])
-    depth_m = -right_camera.P[0, 3] / np.where(disparity > 1, disparity, np.nan)
-    return replace(frame, image=left, right=right, depth_m=depth_m.astype(np.float32))
-
-
-def _rectified(image: np.ndarray, camera: Calibration) -> np.ndarray:
-    pixels = rectification_map(camera)
-    return image if pixels is None else rectify(torch.from_numpy(image), pixels).numpy()
+def _by_sgbm(frame: Frame, right: np.ndarray, rig: StereoCalibration) -> Frame:
+    left, right = rectified_image(frame.image, rig.left), rectified_image(right, rig.right)
+    depth_m = depth_from_disparity(rig, checked_disparity(left, right, round(rig.disparity_at_infinity_px)))
+    return replace(frame, image=left, right=right, depth_m=depth_m)

@@ -2,15 +2,34 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.runtime.cuda import CALLS_BEFORE_COMPILING
 from surgical_perception.runtime.runner import Runner
+from surgical_perception.sources.rendered import BASELINE_M, RenderedSource
 
 Rival = Callable[[int], object]  # Called with a rising count, to pick its input by.
 
 _ROUNDS = 5
+
+
+def raw_frames(width: int, height: int) -> tuple[StereoCalibration, list[tuple[np.ndarray, np.ndarray]]]:
+    """A short loop of the rendered scene through a distorted rig like a da Vinci Xi's."""
+    focal_px, cy = 0.81 * width, height / 2
+    left, right = (
+        replace(
+            Calibration.pinhole(width, height, focal_px, focal_px, x * width, cy),
+            D=np.array([-0.02, 0, 0, 0]),
+        )
+        for x in (0.466, 0.538)
+    )
+    rig = StereoCalibration.from_extrinsics(left, right, np.eye(3), [-BASELINE_M, 0, 0])
+    frames = RenderedSource(frame_count=4, stereo=True, rig=rig)
+    return rig, [(frame.image, frame.right) for frame in frames if frame.right is not None]
 
 
 def once_compiled(rival: Rival, runner: Runner) -> Rival:

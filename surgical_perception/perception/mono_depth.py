@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from surgical_perception.camera.calibration import Calibration
-from surgical_perception.camera.field import field_mask
-from surgical_perception.camera.image import check_image, shrink
-from surgical_perception.camera.rectify import rectification_map, rectify, rectify_mask
+from surgical_perception.camera.eye import prepare_eye
+from surgical_perception.camera.image import check_image
 from surgical_perception.networks.surgical_dino import SurgicalDino
+from surgical_perception.perception.optics import maps_on
 from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 from surgical_perception.runtime.weights import load_depth_network
@@ -35,11 +35,7 @@ class MonoDepthFrame(nn.Module):
 
     def forward(self, image: Tensor, rectification: Tensor | None = None) -> tuple[Tensor, ...]:
         side = self.network.config.input_px
-        small = shrink(image, side, side)
-        field = field_mask(small)
-        if rectification is not None:
-            image = rectify(image, rectification)
-            small, field = shrink(image, side, side), rectify_mask(field, rectification)
+        image, small, field = prepare_eye(image, rectification, side, side)
         depth = F.interpolate(self.network(small), field.shape[2:], mode="bilinear")
         depth = F.interpolate(torch.where(field > 0, depth, torch.nan), image.shape[:2], mode="bilinear")
         return (depth[0, 0],) if rectification is None else (depth[0, 0], image)
@@ -64,9 +60,7 @@ class MonoDepth:
         self.device = choose_device(device)
         network, self.info = load_depth_network(weights, backbone)
         self.runner = Runner(MonoDepthFrame(network), self.device, compile=compile)
-        self._calibration: Calibration | None = None
-        self._rectification: list[Tensor] = []
-        self.calibration = calibration
+        self._calibration, self._rectification = calibration, maps_on(self.device, calibration)[0]
 
     @property
     def calibration(self) -> Calibration | None:
@@ -75,9 +69,7 @@ class MonoDepth:
     @calibration.setter
     def calibration(self, calibration: Calibration | None) -> None:
         if calibration != self._calibration:
-            pixels = rectification_map(calibration) if calibration else None
-            self._rectification = [] if pixels is None else [pixels.to(self.device)]
-            self._calibration = calibration
+            self._calibration, self._rectification = calibration, maps_on(self.device, calibration)[0]
 
     @property
     def is_metric(self) -> bool:
@@ -86,5 +78,5 @@ class MonoDepth:
 
     def __call__(self, image: np.ndarray) -> MonoDepthResult:
         check_image(image, self._calibration)
-        (depth, *rectified), _ = self.runner(image, *self._rectification)
+        (depth, *rectified), _ = self.runner(image, self._rectification)
         return MonoDepthResult(depth, self.is_metric, rectified[0] if rectified else image)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+Inputs = Sequence[Tensor | None]
 Forward = Callable[..., tuple[Tensor, ...]]
 
 CALLS_BEFORE_COMPILING = 5  # A size that occurs only once is not worth it.
@@ -21,14 +22,15 @@ _CAPTURING = threading.Lock()
 class _Graph:
     """`forward` for one set of input shapes, on buffers of its own."""
 
-    def __init__(self, forward: Forward, examples: Sequence[Tensor], device: torch.device) -> None:
+    def __init__(self, forward: Forward, examples: Inputs, device: torch.device) -> None:
         self.forward = forward
         self.calls = 0
-        self.inputs = [x.to(device, copy=True) for x in examples]
+        self.inputs = [None if x is None else x.to(device, copy=True) for x in examples]
+        self._device = device
         self.captured: tuple[torch.cuda.CUDAGraph, tuple[Tensor, ...]] | None = None
 
     def capture(self, forward: Forward) -> None:
-        stream = torch.cuda.Stream(self.inputs[0].device)
+        stream = torch.cuda.Stream(self._device)
         stream.wait_stream(torch.cuda.current_stream(stream.device))
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.stream(stream):
@@ -41,10 +43,11 @@ class _Graph:
                 outputs = forward(*self.inputs)
         self.captured = graph, outputs
 
-    def run(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    def run(self, inputs: Inputs) -> tuple[Tensor, ...]:
         # The driver uploads through pinned buffers of its own, faster than one thread can fill ours.
         for value, buffer in zip(inputs, self.inputs, strict=True):
-            buffer.copy_(value, non_blocking=True)
+            if buffer is not None and value is not None:
+                buffer.copy_(value, non_blocking=True)
         # Held here, because the compiler's thread may replace it while it runs.
         self._running = self.captured
         if self._running is None:
@@ -56,11 +59,11 @@ class _Graph:
 class GraphCache:
     def __init__(self, forward: Forward, compiled: Forward | None, device: torch.device) -> None:
         self._forward, self._compiled, self._device = forward, compiled, device
-        self._graphs: dict[tuple[torch.Size, ...], _Graph] = {}
+        self._graphs: dict[tuple[torch.Size | None, ...], _Graph] = {}
         self._compilers: list[threading.Thread] = []
         self._pinned_results: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
 
-    def run(self, inputs: Sequence[Tensor], kept: int) -> tuple[list[np.ndarray], list[Tensor]]:
+    def run(self, inputs: Inputs, kept: int) -> tuple[list[np.ndarray], list[Tensor]]:
         with torch.cuda.device(self._device):
             outputs = self._graph_for(inputs).run(inputs)
             split = len(outputs) - kept
@@ -72,8 +75,8 @@ class GraphCache:
         for thread in self._compilers:
             thread.join()
 
-    def _graph_for(self, inputs: Sequence[Tensor]) -> _Graph:
-        key = tuple(x.shape for x in inputs)
+    def _graph_for(self, inputs: Inputs) -> _Graph:
+        key = tuple(None if x is None else x.shape for x in inputs)
         graph = self._graphs.pop(key, None) or _Graph(self._forward, inputs, self._device)
         self._graphs[key] = graph
         if len(self._graphs) > _MAX_GRAPHS:

@@ -14,7 +14,8 @@ from surgical_perception.runtime.device import fast_dtype
 class Runner:
     """Takes over `module`, whose forward takes tensors and returns a tuple of them.
 
-    Arrays are uploaded; tensors must be on the device already. The outputs come back as arrays that
+    Arrays are uploaded; tensors must be on the device already, and None is passed on.
+    The outputs come back as arrays that
     are the caller's to keep, except the last `kept`: those stay tensors on the device, valid until the
     next call, which may take them as inputs. One thread at a time may call a runner.
     """
@@ -43,8 +44,8 @@ class Runner:
             compiled = self._in_low_precision(torch.compile(module, dynamic=False)) if compile else None
             self._graphs = GraphCache(self._in_low_precision(module), compiled, device)
 
-    def __call__(self, *inputs: np.ndarray | Tensor) -> tuple[list[np.ndarray], list[Tensor]]:
-        tensors = [_as_tensor(x) for x in inputs]
+    def __call__(self, *inputs: np.ndarray | Tensor | None) -> tuple[list[np.ndarray], list[Tensor]]:
+        tensors = [_as_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
         if self._graphs:
             return self._graphs.run(tensors, self._kept)
         outputs = list(self._in_low_precision(self._module)(*tensors))
@@ -61,16 +62,14 @@ class Runner:
     ) -> Callable[..., tuple[Tensor, ...]]:
         kind, dtype = self.device.type, self._dtype
 
-        def forward(*inputs: Tensor) -> tuple[Tensor, ...]:
+        def forward(*inputs: Tensor | None) -> tuple[Tensor, ...]:
             with torch.no_grad(), torch.autocast(kind, dtype, dtype != torch.float32, cache_enabled=False):
                 return module(*inputs)
 
         return forward
 
 
-def _as_tensor(value: np.ndarray | Tensor) -> Tensor:
-    if isinstance(value, Tensor):
-        return value
+def _as_tensor(value: np.ndarray) -> Tensor:
     if value.flags.writeable:
         return torch.from_numpy(np.ascontiguousarray(value))
     with warnings.catch_warnings():  # Inputs are only read, so a read-only array needs no copy.

@@ -77,7 +77,7 @@ def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, st
     optimiser = torch.optim.AdamW(learned, weight_decay=schedule.weight_decay, fused=learned[0].is_cuda)
     checkpoint = out / "checkpoint.pt"
     progress = _resume(checkpoint, task, optimiser) if checkpoint.exists() else Progress()
-    saved_s, status = progress.seconds, ""
+    first_step, saved_s, status = progress.step, progress.seconds, ""
     while (fraction := progress.fraction(schedule)) < 1:
         started = time.monotonic()
         rate = schedule.learning_rate * min((fraction + 1e-3) / _WARM_UP, (1 - fraction) / 0.7, 1)
@@ -88,7 +88,8 @@ def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, st
         torch.nn.utils.clip_grad_norm_(learned, 1.0)
         optimiser.step()
         progress.step += 1
-        progress.seconds += time.monotonic() - started
+        if progress.step > first_step + 3:  # The first steps may compile.
+            progress.seconds += time.monotonic() - started
 
         due = int(progress.fraction(schedule) * schedule.validations)
         validating = due > progress.validated

@@ -1,17 +1,14 @@
-"""`surgical-perception evaluate`."""
+"""`surgical-perception evaluate depth`."""
 
 from dataclasses import astuple
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from surgical_perception.cli.options import Backbone, Device, Weights
 
-app = Typer(help="Score a model against a reference.", no_args_is_help=True)
 
-
-@app.command()
 def depth(
     sources: Annotated[
         list[Path], Argument(help="Calibrated stereo folders, frames with depth, or 'rendered'.")

@@ -1,0 +1,83 @@
+"""Matches and tracks on real video, which has no truth: scored by how well they agree with themselves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from surgical_perception.evaluation.match_peers import Match, corners, equalised, klt_step
+from surgical_perception.perception.matcher import Matches
+from surgical_perception.perception.tracker import Tracker
+
+GAPS = (1, 4, 16)
+STRETCH_FRAMES = 51  # 50 steps forward.
+_NEIGHBOUR_PX = 4
+
+
+@dataclass(frozen=True)
+class GapScore:
+    matches: float
+    photometric: float  # Mean grey difference of 7x7 patches, each less its own mean.
+    cycle_px: float  # Median: a to b to c, against a to c.
+
+
+@dataclass(frozen=True)
+class TrackScore:
+    started: float
+    survived: float
+    drift_px: float  # The survivors' median distance from where they began.
+
+
+def score_gap(match: Match, frames: Sequence[np.ndarray], gap: int) -> GapScore:
+    a, b, c = frames[0], frames[gap], frames[2 * gap]
+    first = match(a, b)
+    differences = np.abs(_patches(a, first.points_a) - _patches(b, first.points_b))
+    misses = np.linalg.norm(_carry(match(b, c), first.points_b) - _carry(match(a, c), first.points_a), axis=1)
+    return GapScore(len(first.scores), differences.mean() if differences.size else np.nan, _median(misses))
+
+
+def our_round_trip(tracker: Tracker, frames: Sequence[np.ndarray]) -> TrackScore:
+    tracker.reset()
+    first, *_, last = (tracker(frame) for frame in _there_and_back(frames))
+    _, starts, ends = np.intersect1d(first.ids, last.ids, return_indices=True)
+    return _round_trip(len(first.ids), first.points[starts], last.points[ends])
+
+
+def klt_round_trip(frames: Sequence[np.ndarray]) -> TrackScore:
+    greys = _there_and_back([equalised(frame) for frame in frames])
+    starts = points = corners(greys[0])
+    started = len(starts)
+    for a, b in pairwise(greys):
+        points, miss = klt_step(a, b, points)
+        starts, points = starts[np.isfinite(miss)], points[np.isfinite(miss)]
+    return _round_trip(started, starts, points)
+
+
+def _there_and_back(frames: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return [*frames, *frames[-2::-1]]
+
+
+def _round_trip(started: int, starts: np.ndarray, ends: np.ndarray) -> TrackScore:
+    return TrackScore(started, len(ends), _median(np.linalg.norm(ends - starts, axis=1)))
+
+
+def _median(values: np.ndarray) -> float:
+    known = values[np.isfinite(values)]
+    return float(np.median(known)) if known.size else np.nan
+
+
+def _patches(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    patches = np.array([cv2.getRectSubPix(grey, (7, 7), point) for point in points.tolist()]).reshape(-1, 49)
+    return patches - patches.mean(axis=1, keepdims=True)
+
+
+def _carry(matches: Matches, points: np.ndarray) -> np.ndarray:
+    """Each point moved as the nearest match moves, or NaN if none is near."""
+    if not len(matches.scores):
+        return np.full_like(points, np.nan)
+    distances = np.linalg.norm(points[:, None] - matches.points_a, axis=2)
+    carried = points + (matches.points_b - matches.points_a)[distances.argmin(axis=1)]
+    return np.where(distances.min(axis=1, keepdims=True) < _NEIGHBOUR_PX, carried, np.nan)

@@ -1,0 +1,159 @@
+"""The whole network. docs/models.md gives our reading of the paper and each departure from it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from surgical_perception.networks.cmmcan.asff import WIDTHS, Hfam, Hfe, Mfem, Scim, Stage, doi_channels
+from surgical_perception.networks.cmmcan.coarse import Attention, CoarseMatch, Cpd, Propagation
+from surgical_perception.networks.cmmcan.layers import FLOW, IMAGE, ConvNorm, normalise, resize_like
+from surgical_perception.networks.cmmcan.ofr import EdgeUpsampling, Level, Ofr, vertical_plane
+
+SIDE_MULTIPLE_PX = 32
+MAX_COARSE_CELLS = 1600
+_DESCRIPTOR_WIDTHS = (16, 32, 48)
+_DECODERS = ((16, 16), (32, 32, 32), (64, 64, 48))
+
+Module = Literal["doi", "asff", "scim", "mfem", "gcgfa", "hfam", "hfe", "cpd", "ofr"]
+
+
+@dataclass(frozen=True)
+class CmmcanConfig:
+    """`without` switches modules off. Without ASFF there is no flow branch, so no SCIM either."""
+
+    without: tuple[Module, ...] = ()
+
+
+class Features(NamedTuple):
+    """What a frame gives, whatever it is matched with. Lists run from 1/2 downwards."""
+
+    stages: list[Tensor]  # Needed of the first image only.
+    descriptors: list[Tensor]  # At 1/2, 1/4, 1/8 and 1/16.
+
+    def split(self) -> tuple["Features", "Features"]:
+        """The first half of the batch, and the second."""
+        first, second = (Features(*([x.chunk(2)[half] for x in part] for part in self)) for half in (0, 1))
+        return first, second
+
+
+class Matching(NamedTuple):
+    coarse: CoarseMatch
+    levels: list[Level]  # At 1/16, 1/8, 1/4 and 1/2.
+
+
+class Cmmcan(nn.Module):
+    """`match(encode(a), encode(b).descriptors)`: where each pixel of a is in b, and how surely."""
+
+    def __init__(self, config: CmmcanConfig) -> None:
+        super().__init__()
+        self.config = config
+        deep, flows = WIDTHS[3], self._has("asff")
+        self.stages = nn.ModuleList(Stage(index, 1 + flows) for index in range(5))
+        widths = (*_DESCRIPTOR_WIDTHS, deep, WIDTHS[4])
+        self.top_down = nn.ModuleList(nn.Conv2d(widths[i + 1], WIDTHS[i], 1) for i in range(4))
+        self.describe = nn.ModuleList(ConvNorm(WIDTHS[i], widths[i], 3 if i < 3 else 1) for i in range(4))
+
+        def modules(name: Module, *made: nn.Module) -> nn.ModuleList:
+            return nn.ModuleList(made if self._has(name) else ())
+
+        self.gcgfa = modules("gcgfa", Attention(deep), Attention(deep), Propagation(deep))
+        self.cpd = Cpd(deep)
+        self.scim = modules("scim", *map(Scim, WIDTHS if flows else ()))
+        self.mfem = modules("mfem", *map(Mfem, WIDTHS[3:]))
+        self.guide = modules("hfam", nn.Conv2d(WIDTHS[4], deep, 1))
+        self.hfam = modules("hfam", *(Hfam(deep, width) for width in WIDTHS[:3]))
+        self.hfe = modules("hfe", *map(Hfe, WIDTHS[:3]))
+        self.ofr = modules("ofr", *(Ofr(2 << i, i + 1, WIDTHS[i], _DECODERS[i]) for i in range(3)))
+        hidden = (*(widths[-1] for widths in _DECODERS), deep)
+        self.carry = modules("ofr", *(nn.Conv2d(hidden[i + 1], WIDTHS[i], 1) for i in range(3)))
+        self.upsample = modules("ofr", *map(EdgeUpsampling, hidden))
+
+    def encode(self, grey: Tensor) -> Features:
+        """Grey in 0..1, (B, 1, H, W), with sides that are multiples of 32."""
+        stages = self._run_stages(doi_channels(grey) if self._has("doi") else grey.repeat(1, 2, 1, 1), IMAGE)
+        above = stages[4]
+        descriptors: list[Tensor] = []
+        for i in (3, 2, 1, 0):
+            above = self.describe[i](stages[i] + resize_like(self.top_down[i](above), stages[i]))
+            descriptors.insert(0, normalise(above) if i < 3 else above)
+        # All cells meet all cells there, so a large image is pooled to keep that cost fixed.
+        pooling = math.ceil(math.sqrt(stages[3][0, 0].numel() / MAX_COARSE_CELLS))
+        coarse = F.avg_pool2d(descriptors[3], pooling, ceil_mode=True) if pooling > 1 else descriptors[3]
+        if self.gcgfa:
+            tokens = coarse.flatten(2).mT
+            coarse = self.gcgfa[0](tokens, tokens).mT.unflatten(2, coarse.shape[2:])
+        return Features(stages, [*descriptors[:3], coarse])
+
+    def match(self, a: Features, b: list[Tensor], rig: Tensor | None = None) -> Matching:
+        """`rig` (B, 1, 1, 1) is 1 for rectified stereo pairs, whose vertical flow is nearly a plane."""
+        coarse, flow, logits = self._match_coarsely(a, b)
+        fused = self._fuse(a.stages, flow.detach())
+        levels = [Level(flow, logits, fused[3])]
+        for i in (2, 1, 0) if self.ofr else ():
+            flow, logits, hidden = levels[-1]
+            flow, logits = flow.detach(), logits.detach()
+            if rig is not None:
+                vertical = torch.lerp(flow[:, 1:], vertical_plane(flow, logits[:, 1:].sigmoid()), rig)
+                flow = torch.cat([flow[:, :1], vertical], dim=1)
+            flow = self.upsample[i + 1](flow, hidden)
+            context = fused[i] + resize_like(self.carry[i](hidden), fused[i])
+            levels.append(self.ofr[i](flow, resize_like(logits, flow), a.descriptors[i], b[i], context, rig))
+        return Matching(coarse, levels)
+
+    def dense_flow(self, matching: Matching) -> Tensor:
+        """The flow at every pixel, (B, 2, H, W)."""
+        flow, _, hidden = matching.levels[-1]
+        return self.upsample[0](flow, hidden) if self.ofr else F.interpolate(flow, None, 16, "bilinear")
+
+    def fold_norms(self) -> None:
+        """For inference: each batch norm becomes part of its convolution."""
+        for module in list(self.eval().modules()):
+            if isinstance(module, ConvNorm):
+                module.fold()
+
+    def _has(self, module: Module) -> bool:
+        return module not in self.config.without
+
+    def _run_stages(self, x: Tensor, modality: int) -> list[Tensor]:
+        outputs = []
+        for stage in self.stages:
+            outputs.append(x := stage(x, modality))
+        return outputs
+
+    def _match_coarsely(self, a: Features, b: list[Tensor]) -> tuple[CoarseMatch, Tensor, Tensor]:
+        height, width = b[3].shape[2:]
+        ours, theirs = a.descriptors[3].flatten(2).mT, b[3].flatten(2).mT
+        if self.gcgfa:
+            both = torch.cat([ours, theirs])
+            ours, theirs = self.gcgfa[1](both, torch.cat([theirs, ours])).chunk(2)
+        coarse = self.cpd(ours, theirs, height, width)
+        flow = self.gcgfa[2](ours, coarse, height, width) if self.gcgfa else coarse.flow
+        stride = 16 * round(a.stages[3].shape[3] / width)
+        logit = torch.logit(coarse.log_confidence.exp(), 1e-3)
+        state = torch.cat([flow * stride, logit, logit], dim=-1).mT.unflatten(2, (height, width))
+        state = state if stride == 16 else resize_like(state, a.stages[3])
+        flow, logits = (state * self._has("cpd")).contiguous().split(2, dim=1)
+        return coarse, flow, logits
+
+    def _fuse(self, image: list[Tensor], flow: Tensor) -> list[Tensor]:
+        """The context of each level's decoder, from the image and from the coarse flow seen as a picture."""
+        fused = list(image)
+        if self._has("asff"):
+            picture = ((flow - flow.mean((2, 3), keepdim=True)) / 24).clamp(-4, 4)
+            picture = picture.contiguous(memory_format=torch.channels_last)
+            motion = self._run_stages(F.interpolate(picture, scale_factor=16, mode="bilinear"), FLOW)
+            fused = [
+                self.scim[i](image[i], motion[i]) if self.scim else image[i] + motion[i] for i in range(5)
+            ]
+        for i, mfem in enumerate(self.mfem, start=3):
+            fused[i] = mfem(fused[i])
+        if self.hfam:
+            fused[3] = fused[3] + resize_like(self.guide[0](fused[4]), fused[3])
+            fused[:3] = [self.hfam[i](fused[3], fused[i]) for i in range(3)]
+        for i, hfe in enumerate(self.hfe):
+            fused[i] = hfe(fused[i], image[i])
+        return fused

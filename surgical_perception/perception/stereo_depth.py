@@ -1,0 +1,133 @@
+"""Metric depth from a stereo pair, by CMMCAN. It matches in two dimensions, so rows need not line up."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from surgical_perception.camera.eye import prepare_eye
+from surgical_perception.camera.field import dilate, erode, field_to_the_edge
+from surgical_perception.camera.image import check_image, to_grey
+from surgical_perception.camera.rectify import sample_at
+from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.errors import UserError
+from surgical_perception.networks.cmmcan import Cmmcan
+from surgical_perception.networks.cmmcan.layers import cell_centres
+from surgical_perception.perception import dense
+from surgical_perception.perception.optics import maps_on
+from surgical_perception.perception.rig_check import MAX_DEPTH_M, RigCheck, RigChecker, probe_of
+from surgical_perception.runtime.device import choose_device
+from surgical_perception.runtime.runner import Runner
+
+_MIN_LOGIT = -0.4  # Of being visible and within 3 px at the working size.
+_EDGE_PX = 2.5  # A step in disparity that is not interpolated across.
+
+
+@dataclass(frozen=True, eq=False)
+class StereoDepthResult:
+    depth: np.ndarray  # HxW float32, metres along z; NaN where unknown, and everywhere if `check.problem`
+    disparity: np.ndarray  # Left x less right x, in rectified pixels
+    confidence: np.ndarray  # The chance of being within 1 px at the working size; 0 where unknown
+    image: np.ndarray  # The rectified left image; the input array itself if it needs no rectifying.
+    check: RigCheck
+
+
+class StereoFrame(nn.Module):
+    def __init__(self, network: Cmmcan, working_px: int) -> None:
+        super().__init__()
+        self.network, self.working_px = network, working_px
+
+    def forward(
+        self, left: Tensor, right: Tensor, left_map: Tensor | None, right_map: Tensor | None, geometry: Tensor
+    ) -> tuple[Tensor, ...]:
+        """`geometry` is focal length times baseline, and the disparity at infinity."""
+        height, width = left.shape[:2]
+        size = dense.working_size(height, width, self.working_px)
+        ours, theirs = prepare_eye(left, left_map, *size), prepare_eye(right, right_map, *size)
+        greys = torch.cat([to_grey(ours.small), to_grey(theirs.small)])
+        first, second = self.network.encode(greys).split()
+        matching = self.network.match(first, second.descriptors, torch.ones_like(greys[:1, :, :1, :1]))
+        level = matching.levels[-1]
+
+        flow, logits, _ = level
+        targets = (cell_centres(flow.shape[2], flow.shape[3], 2, flow.device) + flow).permute(0, 2, 3, 1)
+        half = F.avg_pool2d(greys.contiguous(), 2)
+        fields = field_to_the_edge(torch.cat([ours.field, theirs.field]), half)
+        in_both = fields[:1] * sample_at(dilate(fields[1:], 3), targets, size) > 0.3
+        # The surroundings tell the depth of a glint, but not of a burnt-out patch.
+        burnt_out = dilate(erode((half[:1] > 0.97).float(), 5), 5) > 0
+        known = in_both & ~burnt_out & (logits[:, 1:] > _MIN_LOGIT)
+        confidence = F.interpolate(logits[:, :1].sigmoid() * known, (height, width), mode="bilinear")
+
+        disparity = self.network.dense_flow(matching)[:, :1] * (-width / size[1])
+        usable = (F.interpolate(known.float(), size) > 0) & (
+            disparity > geometry[1] + geometry[0] / MAX_DEPTH_M
+        )
+        disparity = _enlarge(torch.where(usable, disparity, torch.nan), height, width)
+        depth = geometry[0] / (disparity - geometry[1])
+        confidence = torch.where(depth > 0, confidence, 0)
+        outputs = depth[0, 0], disparity[0, 0], confidence[0, 0], probe_of(level, ours.field, left.shape)
+        return outputs if left_map is None else (*outputs, ours.image)
+
+
+def _enlarge(disparity: Tensor, height: int, width: int) -> Tensor:
+    """Bilinear on surfaces. At an edge it takes the nearest, for a blend would float between the two."""
+    smooth = F.interpolate(disparity, (height, width), mode="bilinear")
+    nearest = F.interpolate(disparity, (height, width), mode="nearest-exact")
+    return torch.where((smooth - nearest).abs() < _EDGE_PX / 4, smooth, nearest)
+
+
+class StereoDepth:
+    """`StereoDepth(rig)(left, right).depth`, from raw images.
+
+    The network sees a longer side of at most `working_px`. Metres are withheld when the eyes are swapped,
+    or further apart vertically than `max_vertical_error`, a share of the width.
+    """
+
+    def __init__(
+        self,
+        rig: StereoCalibration,
+        *,
+        weights: str | Path | None = None,
+        backbone: str | Path | None = None,
+        device: str | torch.device = "auto",
+        compile: bool = False,
+        working_px: int = 640,
+        max_vertical_error: float = 0.01,
+    ) -> None:
+        self.device = choose_device(device)
+        frame = StereoFrame(dense.inference_network(weights, working_px), working_px)
+        self.runner = Runner(frame, self.device, compile=compile)
+        self._checker = RigChecker(max_vertical_error, self.device, backbone)
+        self._use(rig)
+
+    @property
+    def rig(self) -> StereoCalibration:
+        return self._rig
+
+    @rig.setter
+    def rig(self, rig: StereoCalibration) -> None:
+        if rig != self._rig:
+            self._use(rig)
+
+    def __call__(self, left: np.ndarray, right: np.ndarray) -> StereoDepthResult:
+        check_image(left, self._rig.left)
+        check_image(right, self._rig.right)
+        (depth, disparity, confidence, probe, *rectified), _ = self.runner(
+            left, right, *self._maps, self._geometry
+        )
+        image = rectified[0] if rectified else left
+        check = self._checker(self._rig, probe, image)
+        if check.problem:
+            depth[:], disparity[:], confidence[:] = np.nan, np.nan, 0
+        return StereoDepthResult(depth, disparity, confidence, image, check)
+
+    def _use(self, rig: StereoCalibration) -> None:
+        if not isinstance(rig, StereoCalibration):
+            raise UserError(f"stereo depth needs a StereoCalibration, not {type(rig).__name__}")
+        self._rig, self._maps = rig, maps_on(self.device, rig)
+        geometry = [rig.focal_px * rig.baseline_m, rig.disparity_at_infinity_px]
+        self._geometry = torch.tensor(geometry, dtype=torch.float32, device=self.device)

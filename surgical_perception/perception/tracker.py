@@ -1,0 +1,141 @@
+"""Features that keep their ids from frame to frame, in one eye or with metric positions from two."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.image import check_image
+from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.errors import UserError
+from surgical_perception.perception.dense import inference_network
+from surgical_perception.perception.optics import maps_on
+from surgical_perception.perception.rig_check import RigCheck, RigChecker, depth_from_disparity
+from surgical_perception.perception.spread import spread_evenly
+from surgical_perception.perception.tracker_frame import KEPT, TrackerFrame
+from surgical_perception.runtime.device import choose_device
+from surgical_perception.runtime.runner import Runner
+
+MAX_TRACKS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks:
+    """A row for each track. Pixels are rectified ones if there is a calibration."""
+
+    ids: np.ndarray  # uint32, never reused
+    points: np.ndarray  # Nx2 float32
+    points_prev: np.ndarray  # NaN for a new track
+    ages: np.ndarray  # uint32: frames since the track began
+    scores: np.ndarray  # 0..1: how sure the match is or, for a new track, how strong its corner
+    points_right: np.ndarray  # NaN without a match in the right eye
+    xyz: np.ndarray  # Nx3, metres in the rectified left camera's frame; NaN without one
+    image: np.ndarray  # Rectified if need be, else the input array itself.
+    check: RigCheck | None
+
+
+class Tracker:
+    """`tracker(image)`, or `tracker(left, right)` with a rig. A new size or calibration starts afresh."""
+
+    def __init__(
+        self,
+        calibration: Calibration | StereoCalibration | None = None,
+        *,
+        weights: str | Path | None = None,
+        backbone: str | Path | None = None,
+        device: str | torch.device = "auto",
+        compile: bool = False,
+        max_tracks: int = 1024,
+        working_px: int = 384,
+        max_vertical_error: float = 0.01,
+    ) -> None:
+        if not 1 <= max_tracks <= MAX_TRACKS:
+            raise UserError(f"max_tracks must be from 1 to {MAX_TRACKS}, not {max_tracks}")
+        self.device = choose_device(device)
+        frame = TrackerFrame(inference_network(weights, working_px), working_px)
+        self.runner = Runner(frame, self.device, kept=KEPT, compile=compile)
+        self._checker = RigChecker(max_vertical_error, self.device, backbone)
+        self._next_id = 0
+        self._ids, self._ages = np.zeros((2, max_tracks), np.uint32)
+        self._points = np.zeros((max_tracks, 2), np.float32)
+        self._size: tuple[int, ...] = ()
+        self._calibration, self._maps = calibration, maps_on(self.device, calibration)
+        self.reset()
+
+    @property
+    def calibration(self) -> Calibration | StereoCalibration | None:
+        return self._calibration
+
+    @calibration.setter
+    def calibration(self, calibration: Calibration | StereoCalibration | None) -> None:
+        if calibration != self._calibration:
+            self._calibration, self._maps = calibration, maps_on(self.device, calibration)
+            self.reset()
+
+    def reset(self) -> None:
+        """Ends every track. Ids go on counting."""
+        self._alive = np.zeros(len(self._ids), bool)
+        self._before: list[Tensor] = []
+
+    def __call__(self, image: np.ndarray, right: np.ndarray | None = None) -> Tracks:
+        rig = self._check(image, right)
+        if image.shape != self._size:
+            self._size = image.shape
+            self.reset()
+        before, was_alive, previous = self._before, self._alive, self._points
+        self.reset()  # If this frame fails, the next must not be matched with a half-written one.
+        slots = np.column_stack([previous, self._ages == 0]).astype(np.float32)
+        (rows, *extras), self._before = self.runner(image, right, *self._maps, slots, *before)
+
+        rows, candidates = rows[: len(slots)].copy(), rows[len(slots) :]
+        followed = was_alive & (rows[:, 2] > 0)
+        born = self._refill(rows, followed, candidates[candidates[:, 2] > 0])
+        self._alive = followed | born
+        self._points = np.where(self._alive[:, None], rows[:, :2], 0)
+        self._ages = np.where(followed, self._ages + 1, 0).astype(np.uint32)
+        self._ids[born] = self._next_id + np.arange(born.sum())
+        self._next_id += int(born.sum())
+
+        image = image if self._maps[0] is None else extras[-1]
+        check = self._checker(rig, extras[0], image) if rig else None
+        alive = self._alive
+        points, points_right = rows[alive, :2], rows[alive, 3:]
+        xyz = np.full((len(points), 3), np.nan, np.float32)
+        if rig and check and not check.problem:
+            (fx, _, cx, _), (_, fy, cy, _), _ = rig.left.P
+            xyz[:, 2] = depth_from_disparity(rig, points[:, 0] - points_right[:, 0])
+            xyz[:, :2] = (points - (cx, cy)) / (fx, fy) * xyz[:, 2:]
+        points_prev = np.where(followed[:, None], previous, np.float32("nan"))[alive]
+        ids, ages = self._ids[alive], self._ages[alive]
+        return Tracks(ids, points, points_prev, ages, rows[alive, 2], points_right, xyz, image, check)
+
+    def _check(self, image: np.ndarray, right: np.ndarray | None) -> StereoCalibration | None:
+        calibration = self._calibration
+        if not isinstance(calibration, StereoCalibration):
+            if right is not None:
+                raise UserError("a right image needs a rig; use Tracker(StereoCalibration.load(...))")
+            check_image(image, calibration)
+            return None
+        if right is None:
+            raise UserError("this tracker has a stereo rig; call it with the left and the right image")
+        check_image(image, calibration.left)
+        check_image(right, calibration.right)
+        return calibration
+
+    def _refill(self, rows: np.ndarray, followed: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """Writes candidates into the free slots, where tracks are sparse, and returns which slots."""
+        free, present = np.flatnonzero(~followed), rows[followed, :2]
+        # A candidate in or beside a track's square would be that track again.
+        side = np.sqrt(self._size[0] * self._size[1] / len(rows)) / 3
+        taken = np.zeros((int(self._size[1] / side) + 4, int(self._size[0] / side) + 4), bool)
+        x, y = (present / side).astype(np.intp).clip(0, np.array(taken.shape) - 3).T
+        taken[x[:, None, None] + np.arange(3)[:, None], y[:, None, None] + np.arange(3)] = True
+        candidates = candidates[~taken[tuple((candidates[:, :2] / side).astype(np.intp).T + 1)]]
+        chosen = spread_evenly(candidates[:, :2], candidates[:, 2], len(free), self._size, present)
+        rows[free[: len(chosen)]] = candidates[chosen]
+        born = np.zeros_like(followed)
+        born[free[: len(chosen)]] = True
+        return born

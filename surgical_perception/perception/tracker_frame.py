@@ -1,0 +1,115 @@
+"""The tracker's work on the device for one frame."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from surgical_perception.camera.eye import Eye, prepare_eye
+from surgical_perception.camera.field import erode
+from surgical_perception.camera.image import to_grey
+from surgical_perception.networks.cmmcan import Cmmcan, Features
+from surgical_perception.networks.cmmcan.ofr import Level
+from surgical_perception.perception import dense, patches
+from surgical_perception.perception.overlay import burnt_in
+from surgical_perception.perception.rig_check import probe_of
+
+KEPT = 12  # For the next frame: the grey image at two sizes, the anchors, and nine of features.
+_FINE_PX = 640  # Patches are compared at this size, whatever the network sees.
+_MIN_LOGIT = 0.5
+_MIN_CORNER = 2e-5
+
+
+class _View(NamedTuple):
+    eye: Eye
+    fine: Tensor
+    grey: Tensor
+    features: Features
+    clear: Tensor
+
+
+class TrackerFrame(nn.Module):
+    """Every slot of `tracks` and every candidate is computed, used or not, so that shapes never change."""
+
+    def __init__(self, network: Cmmcan, working_px: int) -> None:
+        super().__init__()
+        self.network, self.working_px = network, working_px
+
+    def forward(
+        self,
+        left: Tensor,
+        right: Tensor | None,
+        left_map: Tensor | None,
+        right_map: Tensor | None,
+        tracks: Tensor,
+        *before: Tensor,
+    ) -> tuple[Tensor, ...]:
+        """`tracks` (slots, 3) are x and y in the frame before, and 1 if the track began there.
+
+        Gives a row for each slot and then each candidate: x, y, a score that is 0 if it is lost, and x and y
+        in the right eye. Then come the rig's probe, the rectified image, and what the next frame needs.
+        """
+        view = self._view(left, left_map)
+        size = view.fine.shape[2:]
+        points = dense.moved(tracks[:, :2], left.shape, size)
+        clear, scores = view.clear, torch.zeros_like(tracks[:, 0])
+        if before:
+            fine, grey, anchors = before[:3]
+            clear = clear * (1 - burnt_in(torch.cat([view.grey, grey])))
+            level = self.network.match(
+                Features(list(before[3:8]), list(before[8:])), view.features.descriptors
+            )
+            templates = patches.cut(fine, points)
+            points, scores = _follow(level.levels[-1], points, templates, view.fine, clear)
+            # Steps from frame to frame add up their errors; the track's first patch takes them out again.
+            anchors = torch.where(tracks[:, 2, None, None] > 0, templates, anchors)
+            points = patches.refine(anchors, view.fine, points, likeness=0.8, reach_px=2)
+        else:
+            anchors = patches.cut(view.fine, points)
+
+        corners = patches.corner_strength(view.grey) * erode(clear, 5)
+        cell = max(2, round((corners.numel() / (1.6 * len(tracks))) ** 0.5))
+        strength, cells = dense.best_per_cell(corners, cell)
+        points = torch.cat([points, dense.moved(cells, corners.shape[2:], size)])
+        scores = torch.cat([scores, torch.where(strength > _MIN_CORNER, strength / (strength + 1e-3), 0)])
+
+        in_right, extras = torch.full_like(points, torch.nan), []
+        if right is not None:
+            other = self._view(right, right_map)
+            rig = torch.ones_like(other.grey[..., :1, :1])
+            across = self.network.match(view.features, other.features.descriptors, rig).levels[-1]
+            found, sure = _follow(across, points, patches.cut(view.fine, points), other.fine, other.clear)
+            in_right = torch.where(sure[:, None] > 0, dense.moved(found, size, left.shape), torch.nan)
+            extras.append(probe_of(across, view.eye.field, left.shape))
+        if left_map is not None:
+            extras.append(view.eye.image)
+        rows = torch.cat([dense.moved(points, size, left.shape), scores[:, None], in_right], dim=1)
+        return rows, *extras, view.fine, view.grey, anchors, *view.features.stages, *view.features.descriptors
+
+    def _view(self, raw: Tensor, rectification: Tensor | None) -> _View:
+        size, fine_size = (
+            dense.working_size(raw.shape[0], raw.shape[1], px)
+            for px in (self.working_px, max(self.working_px, _FINE_PX))
+        )
+        eye = prepare_eye(raw, rectification, *fine_size)
+        small = (
+            F.interpolate(eye.small, size, mode="bilinear", antialias=True)
+            if size != fine_size
+            else eye.small
+        )
+        grey = to_grey(small).contiguous()
+        clear = dense.on_tissue(small, eye.field)
+        return _View(eye, to_grey(eye.small).contiguous(), grey, self.network.encode(grey), clear)
+
+
+def _follow(
+    level: Level, points: Tensor, templates: Tensor, fine: Tensor, clear: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Where the points are in the other view, and how surely: 0 if hidden, unsure or not on tissue."""
+    size, (height, width) = fine.shape[2:], level.flow.shape[2:]
+    flow, logits = dense.at_points(torch.cat([level.flow, level.logits], dim=1), points, size).split(2, dim=1)
+    guess = points + dense.scaled(flow, (2 * height, 2 * width), size)
+    found = patches.refine(templates, fine, guess, likeness=0.7, reach_px=1.5)
+    kept = (logits[:, 1] > _MIN_LOGIT) & (dense.at_points(clear, found, size)[:, 0] > 0.5)
+    return found, logits[:, 0].sigmoid() * kept
