@@ -91,7 +91,7 @@ class Calibration:
         """The pinhole camera of the rectified image."""
         return Calibration(self.width, self.height, self.P[:, :3], np.zeros(5), np.eye(3), self.P)
 
-    def rays(self, pixels: Matrix) -> Matrix:
+    def rays(self, pixels: np.ndarray) -> Matrix:
         """Raw pixels (..., 2) to x/z and y/z in the raw camera's frame."""
         points = np.array(pixels, np.float64).reshape(-1, 1, 2)
         if self.distortion_model == "equidistant":

@@ -79,6 +79,12 @@ class StereoCalibration:
         return pose
 
     @classmethod
+    def pinhole(cls, width: int, height: int, focal_px: float, baseline_m: float) -> StereoCalibration:
+        """A rectified rig whose principal points are at the image's centre."""
+        left = Calibration.pinhole(width, height, focal_px, focal_px, (width - 1) / 2, (height - 1) / 2)
+        return cls(left, replace(left, P=left.K @ np.column_stack([np.eye(3), [-baseline_m, 0, 0]])))
+
+    @classmethod
     def from_extrinsics(
         cls, left: Calibration, right: Calibration, R: ArrayLike, T_m: ArrayLike
     ) -> StereoCalibration:
@@ -92,7 +98,9 @@ class StereoCalibration:
             raise UserError(_NO_BASELINE)
         # The rotations depend on R and T alone, so they hold for every distortion model.
         size, none = (left.width, left.height), np.zeros(5)
-        left_R, right_R, *_ = cv2.stereoRectify(left.K, none, right.K, none, size, rotation, shift)
+        left_R, right_R, *_ = map(
+            np.asarray, cv2.stereoRectify(left.K, none, right.K, none, size, rotation, shift)
+        )
         along, down, _ = (right_R @ shift).ravel()
         if abs(down) > abs(along):
             raise UserError(f"the calibration's eyes are not side by side (T points along y); {_CALIBRATE}")

@@ -15,11 +15,11 @@ from surgical_perception.ros.parameters import Value
 
 def demo(
     source: Annotated[
-        str, typer.Argument(help="A video, an image, a folder of images, or rendered.")
+        str, typer.Argument(help="A video, an image, a folder of images or stereo pairs, or rendered.")
     ] = "rendered",
     output: Annotated[Path, typer.Option(help="Where the picture goes.")] = Path("demo.png"),
     frames: Annotated[int, typer.Option(min=2, help="Stop after this many depth images.")] = 60,
-    mode: Annotated[str, typer.Option(help="mono; stereo is not available yet.")] = "mono",
+    mode: Annotated[str, typer.Option(help="stereo, or mono for a source with one eye.")] = "stereo",
     device: Device = "auto",
     weights: Weights = None,
     matcher_weights: Annotated[Path | None, typer.Option(help="The matcher's weights file.")] = None,
@@ -27,7 +27,7 @@ def demo(
 ) -> None:
     """Run the real ROS 2 nodes on this machine, print their rate and latency, and save a picture.
 
-    It needs no ROS install and no display. Example: surgical-perception demo clip.mp4 --frames 100
+    It needs no ROS install and no display. Example: surgical-perception demo clip.mp4 --mode mono
     """
     from surgical_perception.pictures import colorize_depth, side_by_side
     from surgical_perception.ros.main import explain_import_error
@@ -48,7 +48,12 @@ def demo(
                 progress.update(task, completed=count, description="Receiving depth")
 
         # The demo is over before compiling could pay off.
-        common: dict[str, Value] = {"mode": mode, "device": device, "compile": False}
+        common: dict[str, Value] = {
+            "mode": mode,
+            "device": device,
+            "backbone": backbone or "",
+            "compile": False,
+        }
         matcher = str(matcher_weights or "")
         parameters: dict[str, dict[str, Value]] = {
             "replay_node": {"source": source, "mode": mode},
@@ -56,7 +61,6 @@ def demo(
                 **common,
                 "weights": str(weights or ""),
                 "matcher_weights": matcher,
-                "backbone": backbone or "",
             },
             "feature_node": {**common, "weights": matcher},
         }

@@ -49,30 +49,35 @@ class FeatureNode(PerceptionNode[FeatureParameters]):
     OUTPUTS: ClassVar = {MATCHES: PointCloud2, INFO: CameraInfo, PREVIEW: Image}
     _tracked_stamp_ns: int | None = None
 
-    def load(self) -> str:
+    def load(self) -> dict[str, object]:
         from surgical_perception.perception.tracker import Tracker  # torch loads off the executor
 
         settings = self.settings
         self._tracker = Tracker(
             weights=settings.weights or None,
-            device=settings.device,
-            compile=settings.compile,
             max_tracks=settings.max_tracks,
             working_px=settings.tracking_px,
+            max_vertical_error=settings.max_vertical_error,
+            **settings.model_options(),
         )
-        return str(self._tracker.device)
+        return {"device": self._tracker.device, "tracking_px": settings.tracking_px}
 
     def forget_the_past(self) -> None:
         self._tracked_stamp_ns = None
 
     def process(self, view: View, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
-        cause = view.calibration_problem
-        self.report.set_problem("calibration", cause and f"raw pixels, and no camera_info: {cause}")
+        if not self.settings.stereo:
+            cause = view.calibration_problem
+            self.report.set_problem("calibration", cause and f"raw pixels, and no camera_info: {cause}")
+        elif not view.rig:
+            self.report_rig(view, None)
         if view.calibration and INFO in wanted:
             yield INFO, camera_info_message(output_camera(view.calibration), header)
-        if not wanted & {MATCHES, PREVIEW}:
+        if not (view.rig or wanted & {MATCHES, PREVIEW}):
             return
         tracks, dt_s = self._track(view, stamp_ns_of(header))
+        if view.rig:
+            self.report_rig(view, tracks.check)
         if MATCHES in wanted:
             yield MATCHES, cloud_message(_rows(tracks, dt_s)[None], header)
         if PREVIEW in wanted:
@@ -85,8 +90,8 @@ class FeatureNode(PerceptionNode[FeatureParameters]):
         previous_ns, self._tracked_stamp_ns = self._tracked_stamp_ns, None
         if previous_ns is None:
             self._tracker.reset()
-        self._tracker.calibration = view.calibration
-        tracks = self._tracker(view.image)
+        self._tracker.calibration = view.rig or view.calibration
+        tracks = self._tracker(*view.images) if view.rig else self._tracker(view.images[0])
         self._tracked_stamp_ns = stamp_ns
         self.report.set_fact("tracks", len(tracks.ids))
         return tracks, math.nan if previous_ns is None else (stamp_ns - previous_ns) / 1e9

@@ -1,4 +1,4 @@
-"""CameraInfo and PointCloud2 messages."""
+"""CameraInfo, DisparityImage and PointCloud2 messages."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sensor_msgs.msg import CameraInfo, PointCloud2, PointField
+from sensor_msgs.msg import CameraInfo, PointCloud2, PointField, RegionOfInterest
 from std_msgs.msg import Header
+from stereo_msgs.msg import DisparityImage
 
 from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
-from surgical_perception.ros.image_messages import fill_data
+from surgical_perception.ros.image_messages import fill_data, image_message
 
+_NEAREST_M = 0.015
 _FIELD_TYPES = {"float32": PointField.FLOAT32, "uint32": PointField.UINT32}
 # By PCL's convention, rgb is the bytes blue, green, red and one spare, declared as a float.
 _COLORED_POINT = np.dtype([(name, np.float32) for name in ("x", "y", "z", "rgb")])
@@ -56,6 +59,24 @@ def camera_info_message(calibration: Calibration, header: Header) -> CameraInfo:
         k=calibration.K.flatten(),
         r=calibration.R.flatten(),
         p=calibration.P.flatten(),
+    )
+
+
+def disparity_message(
+    disparity: NDArray[np.float32], rig: StereoCalibration, header: Header
+) -> DisparityImage:
+    """The message wants the principal points' offset taken off, and unknowns below its min_disparity."""
+    adjusted = disparity - np.float32(rig.disparity_at_infinity_px)
+    np.fmax(adjusted, -1, out=adjusted)  # NaN becomes -1
+    return DisparityImage(
+        header=header,
+        image=image_message(adjusted, header),
+        f=rig.focal_px,
+        t=rig.baseline_m,
+        valid_window=RegionOfInterest(width=rig.width, height=rig.height),
+        min_disparity=0.0,
+        max_disparity=max(rig.focal_px * rig.baseline_m / _NEAREST_M, float(adjusted.max())),
+        delta_d=1 / 16,  # nominal: the disparities are not quantised
     )
 
 

@@ -6,12 +6,12 @@ from typing import Any
 from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription, Shutdown
 from launch.conditions import IfCondition
 from launch.launch_description_sources import PythonLaunchDescriptionSource
-from launch.substitutions import LaunchConfiguration
+from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from surgical_perception.resources import PACKAGE, share_path
-from surgical_perception.ros.parameters import LAUNCH_ARGUMENTS, NodeParameters, Spec
+from surgical_perception.ros.parameters import LAUNCH_ARGUMENTS, STEREO_EYES, NodeParameters, Spec
 
 
 def arguments(*nodes: type[NodeParameters], leave_out: Collection[str] = ()) -> list[DeclareLaunchArgument]:
@@ -36,11 +36,15 @@ def include(file: str, **overrides: Any) -> GroupAction:
 
 def node(executable: str, parameters: type[NodeParameters], **fixed: Any) -> Node:
     """Takes its parameters, but for the `fixed` ones, from the launch arguments. If it fails, all ends."""
+    image = LaunchConfiguration("image")
     return _node(
         executable,
         parameters.specs(),
         fixed,
-        remappings=[("image_raw", LaunchConfiguration("image"))],
+        remappings=[
+            ("image_raw", image),
+            *((f"{eye}/image_raw", PathJoinSubstitution([eye, image])) for eye in STEREO_EYES),
+        ],
         on_exit=lambda event, _: Shutdown(reason=f"{executable} failed") if event.returncode else None,
     )
 
@@ -50,7 +54,7 @@ def rviz() -> Node:
 
 
 def _node(executable: str, specs: dict[str, Spec], fixed: dict[str, Any], **options: Any) -> Node:
-    values = {
+    values: dict[Any, Any] = {
         name: ParameterValue(LaunchConfiguration(name), value_type=type(spec.default))
         for name, spec in {**specs, "use_sim_time": LAUNCH_ARGUMENTS["use_sim_time"]}.items()
     }
@@ -58,7 +62,7 @@ def _node(executable: str, specs: dict[str, Spec], fixed: dict[str, Any], **opti
         package=PACKAGE,
         executable=executable,
         namespace=LaunchConfiguration("camera"),
-        parameters=[{**values, **fixed}],
+        parameters=[values | fixed],
         output="screen",
         **options,
     )

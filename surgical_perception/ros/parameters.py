@@ -7,6 +7,7 @@ from surgical_perception.errors import UserError
 
 Value = str | bool | int | float
 
+STEREO_EYES = ("left", "right")
 _MATCHER_WEIGHTS = "The matcher's weights file. If empty, the shipped one."
 
 
@@ -49,7 +50,7 @@ class NodeParameters:
 
     mode: str = parameter(
         "stereo",
-        "mono uses image_raw and camera_info. stereo is not available yet.",
+        "stereo uses image_raw and camera_info under left/ and right/; mono uses them directly.",
         choices=("stereo", "mono"),
     )
     transport: str = parameter(
@@ -67,8 +68,10 @@ class NodeParameters:
         for name, spec in self.specs().items():
             if not spec.allows(value := getattr(self, name)):
                 raise UserError(f"the parameter {name} must be {spec.allowed}, not {value!r}")
-        if self.mode == "stereo":
-            raise UserError("stereo, the default mode, is not available yet; give mode:=mono")
+
+    @property
+    def stereo(self) -> bool:
+        return self.mode == "stereo"
 
 
 @dataclass(frozen=True)
@@ -76,20 +79,33 @@ class PerceptionParameters(NodeParameters):
     """What the nodes that run a model on a camera have."""
 
     calibration: str = parameter("", "A calibration file or folder. It wins over camera_info.")
+    rectification: str = parameter(
+        "auto",
+        "skip is for images that are rectified already. auto skips it on image_rect topics.",
+        choices=("auto", "apply", "skip"),
+    )
+    max_vertical_error: float = parameter(
+        0.01, "Above this share of the width between the eyes' rows, metres are withheld.", limits=(0.0001, 1)
+    )
+    backbone: str = parameter(
+        "", "DINOv2 as a folder or a Hugging Face name. If empty, the one the weights name."
+    )
     device: str = parameter("auto", "auto, cpu, cuda or cuda:N. A device that is missing is an error.")
     compile: bool = parameter(True, "On CUDA, compile the model in the background while frames flow.")
     diagnostics_period_s: float = parameter(
         1.0, "Seconds between reports on /diagnostics.", limits=(0.05, 60)
     )
 
+    def model_options(self) -> dict[str, Any]:
+        """The arguments that every model takes."""
+        return {"backbone": self.backbone or None, "device": self.device, "compile": self.compile}
+
 
 @dataclass(frozen=True)
 class DepthParameters(PerceptionParameters):
     weights: str = parameter("", "The monocular model's weights file. If empty, the shipped one.")
     matcher_weights: str = parameter("", _MATCHER_WEIGHTS)
-    backbone: str = parameter(
-        "", "DINOv2 as a folder or a Hugging Face name. If empty, the one the weights name."
-    )
+    working_px: int = parameter(640, "The longest side that the stereo network sees.", limits=(64, 2048))
     cloud_stride: int = parameter(4, "The cloud takes every n-th pixel of every n-th row.", limits=(1, 64))
 
 
@@ -112,7 +128,7 @@ class ReplayParameters(NodeParameters):
 # What the launch files take besides the nodes' parameters.
 LAUNCH_ARGUMENTS = {
     "camera": Spec("/endoscope", "The camera's namespace, in which the nodes run."),
-    "image": Spec("image_raw", "The image topic, if the camera calls it something else."),
+    "image": Spec("image_raw", "Each eye's image topic, if the camera calls it something else."),
     "rviz": Spec(False, "Open rviz2 when the first output comes."),
     "use_sim_time": Spec(False, "Take the time from /clock."),
 }

@@ -1,35 +1,36 @@
 """The input side of a node that runs a model: subscribe, keep the newest, decode, publish, report."""
 
+from __future__ import annotations
+
 import math
 import time
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
-from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from surgical_perception.camera.calibration import Calibration
-from surgical_perception.ros.camera_input import CameraInput, View
+from surgical_perception.ros.camera_input import CameraInput, Messages, View
 from surgical_perception.ros.image_messages import BrokenFrame, stamp_ns_of
 from surgical_perception.ros.newest import Newest
 from surgical_perception.ros.node import BaseNode
 from surgical_perception.ros.parameters import PerceptionParameters
 from surgical_perception.ros.report import Report
-from surgical_perception.ros.topics import explain_silence
+
+if TYPE_CHECKING:
+    from surgical_perception.perception.rig_check import RigCheck
 
 ParametersT = TypeVar("ParametersT", bound=PerceptionParameters)
 
 _GRAPH_POLL_S = 0.2
 _IDLE_CHECK_S = 1.0
-_SILENCE_S = 3.0
 
 
 @dataclass(frozen=True)
 class _Arrival:
-    messages: tuple[Image | CompressedImage, ...]  # one for each eye, left first
+    messages: Messages
     at_s: float
     time_jumps: int  # before it, so that a jump is not missed when its frame is superseded
 
@@ -41,8 +42,8 @@ class PerceptionNode(BaseNode[ParametersT]):
     OUTPUTS: ClassVar[dict[str, Any]]  # topic to message type
 
     @abstractmethod
-    def load(self) -> str:
-        """Loads the model, and returns its device's name. An error here ends the node."""
+    def load(self) -> dict[str, object]:
+        """Loads the model, and returns facts for the log and /diagnostics. An error here ends the node."""
 
     @abstractmethod
     def process(self, view: View, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
@@ -59,39 +60,50 @@ class PerceptionNode(BaseNode[ParametersT]):
         self.report = Report()
         self._outputs = {topic: self.advertise(kind, topic) for topic, kind in self.OUTPUTS.items()}
         self._diagnostics = self.advertise(DiagnosticArray, "/diagnostics", depth=10)
-        calibration = Calibration.load(self.settings.calibration) if self.settings.calibration else None
-        self._eyes = [CameraInput(self, "", self.settings.transport, calibration, self._on_image)]
+        self._camera = CameraInput(self, self.settings, self.report, self._on_frame)
         self._inbox: Newest[_Arrival] = Newest()
         self._loaded = False
         self._time_jumps = self._handled_time_jumps = 0
-        self._heard_at_s = self._checked_at_s = self._last_stamp_ns = -math.inf
+        self._checked_at_s = self._last_stamp_ns = -math.inf
         self._listen_now = self.create_guard_condition(self._refresh_subscriptions)
         self.every(_GRAPH_POLL_S, self._refresh_subscriptions)
         self.every(self.settings.diagnostics_period_s, self._publish_report)
         self.start_thread(self._work)
 
+    def report_rig(self, view: View, check: RigCheck | None) -> None:
+        """For stereo mode. There is no `check` without a rig."""
+        cause = view.calibration_problem
+        self.report.set_problem("calibration", cause and f"no metres: {cause}", DiagnosticStatus.ERROR)
+        self.report.set_problem("rig", check.problem if check else None, DiagnosticStatus.ERROR)
+        self.report.set_problem("rows", check.warning if check else None)
+        self.report.set_fact("vertical_px", f"{check.vertical_px if check else math.nan:.2f}")
+
     def _refresh_subscriptions(self) -> None:
         # Subscribing tells replay_node that this node is ready, so it waits for the model.
         if self._loaded:
-            for eye in self._eyes:
-                eye.refresh_subscriptions()
+            self._camera.refresh_subscriptions()
 
-    def _on_image(self, *messages: Image | CompressedImage) -> None:
-        self._heard_at_s = time.monotonic()
+    def _on_frame(self, messages: Messages) -> None:
         self.report.count("received")
         stamp_ns = stamp_ns_of(messages[0].header)
         if stamp_ns < self._last_stamp_ns:
             self._time_jumps += 1
             self.report.count("time_jump")
         self._last_stamp_ns = stamp_ns
-        if self._inbox.put(_Arrival(messages, self._heard_at_s, self._time_jumps)):
+        if self._inbox.put(_Arrival(messages, time.monotonic(), self._time_jumps)):
             self.report.count("superseded")
 
     def _work(self) -> None:
-        device = self.load()
-        self.report.set_fact("device", device)
-        self.get_logger().info(f"ready on {device}, reading {self._eyes[0].image_topic}")
-        self._heard_at_s, self._loaded = time.monotonic(), True
+        if self.settings.backbone:  # in stereo mode, it may not be loaded until much later
+            from surgical_perception.runtime.backbone import find_backbone
+
+            find_backbone(self.settings.backbone)
+        facts = self.load()
+        for name, value in facts.items():
+            self.report.set_fact(name, value)
+        described = ", ".join(f"{name} {value}" for name, value in facts.items())
+        self.get_logger().info(f"ready on {described}, reading {' and '.join(self._camera.topics)}")
+        self._loaded = True
         self._listen_now.trigger()
         while not self.stopping.is_set():
             try:
@@ -113,7 +125,7 @@ class PerceptionNode(BaseNode[ParametersT]):
         if arrival.time_jumps != self._handled_time_jumps:
             self._handled_time_jumps = arrival.time_jumps
             self.forget_the_past()
-        (view,) = [eye.view(message) for eye, message in zip(self._eyes, arrival.messages, strict=True)]
+        view = self._camera.view(arrival.messages)
         source = arrival.messages[0].header
         header = Header(stamp=source.stamp, frame_id=self.output_frame(source.frame_id))
         published = False
@@ -128,8 +140,7 @@ class PerceptionNode(BaseNode[ParametersT]):
             self.report.count("idle")
 
     def _publish_report(self) -> None:
-        silent = self._loaded and time.monotonic() - self._heard_at_s > _SILENCE_S
-        self.report.set_problem("input", explain_silence(self, self._eyes[0].image_topic) if silent else None)
+        self.report.set_problem("input", self._camera.explain_silence())
         status, news = self.report.summarize(self._activity())
         status.name, status.hardware_id = self.get_fully_qualified_name(), self.get_namespace()
         self._diagnostics.publish(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
-DROP_CAUSES = ("superseded", "encoding", "size", "short_data", "undecodable", "inference")
+DROP_CAUSES = ("superseded", "unpaired", "encoding", "size", "short_data", "undecodable", "inference")
 _WINDOW_S = 5.0  # of the rates, of a passing problem, and between log lines on one subject
 
 
@@ -32,10 +32,10 @@ class Report:
         self._timings: deque[tuple[float, float]] = deque(maxlen=100)
         self._earlier_counts: deque[tuple[float, Counter[str]]] = deque([(time.monotonic(), Counter())])
 
-    def count(self, event: str) -> None:
+    def count(self, *events: str) -> None:
         """Each "received" frame is later counted once more: "published", "idle", or one of DROP_CAUSES."""
         with self._lock:
-            self._counts[event] += 1
+            self._counts.update(events)
 
     def count_published(self, latency_s: float, age_s: float) -> None:
         with self._lock:

@@ -19,7 +19,8 @@ def open_source(source: str | Path, stereo: bool = False) -> Source:
     if str(source) in ("", "rendered"):
         from surgical_perception.sources.rendered import RenderedSource  # needs torch, which is slow to load
 
-        return RenderedSource(stereo=stereo)
+        # Two eyes take twice as long to render, so they make a shorter swing.
+        return RenderedSource(frame_count=16, stereo=True, reach=0.4) if stereo else RenderedSource()
     path = Path(source).expanduser()
     if not path.exists():
         raise UserError(f"the source {path} does not exist; give a video, an image, a folder or 'rendered'")

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.sources.frame import Frame, Source
 from surgical_perception.sources.render.dice import Dice, pixel_grid, rotation
@@ -25,6 +23,7 @@ class RenderedSource(Source):
     """The camera swings to and fro, so the frames loop without a cut and each is rendered once.
 
     With a `rig`, the views are its raw ones, at its size, and the truth is that of the raw left view.
+    `reach` scales the swing.
     """
 
     rate_hz = 25.0
@@ -37,15 +36,17 @@ class RenderedSource(Source):
         frame_count: int = 40,
         stereo: bool = False,
         rig: StereoCalibration | None = None,
+        reach: float = 1.0,
     ) -> None:
         self.frame_count: int = frame_count
-        self.is_stereo = stereo
+        self.is_stereo, self._reach = stereo, reach
         if rig:
             pixels = np.dstack(np.meshgrid(np.arange(rig.width), np.arange(rig.height)))
             self._rays = [torch.from_numpy(eye.rays(pixels)).float()[None] for eye in (rig.left, rig.right)]
             tan_half_fov = rig.width / 2 / float(rig.left.K[0, 0])
         else:
-            rig, tan_half_fov = _ideal_rig(width, height), TAN_HALF_FOV
+            tan_half_fov = TAN_HALF_FOV
+            rig = StereoCalibration.pinhole(width, height, width / 2 / tan_half_fov, BASELINE_M)
             rays = pixel_grid(height, width)[None] * torch.tensor([width, height]) / (2 * rig.focal_px)
             self._rays = [rays, rays]
         self.rig, self.calibration = rig, rig.left
@@ -59,7 +60,9 @@ class RenderedSource(Source):
         for index in range(self.frame_count):
             place = min(index, self.frame_count - index)
             if place not in self._rendered:
-                self._rendered[place] = self._render(-math.cos(2 * math.pi * place / self.frame_count))
+                self._rendered[place] = self._render(
+                    -self._reach * math.cos(2 * math.pi * place / self.frame_count)
+                )
             image, right, depth_m, pose = self._rendered[place]
             yield Frame(image, index / self.rate_hz, f"{index:06d}", right, depth_m, pose)
 
@@ -79,14 +82,6 @@ class RenderedSource(Source):
             (left.depth[0, 0] * WORKING_DISTANCE_M).numpy(),
             pose.double().numpy(),
         )
-
-
-def _ideal_rig(width: int, height: int) -> StereoCalibration:
-    focal_px = width / 2 / TAN_HALF_FOV
-    left = Calibration.pinhole(width, height, focal_px, focal_px, (width - 1) / 2, (height - 1) / 2)
-    return StereoCalibration(
-        left, replace(left, P=left.K @ np.column_stack([np.eye(3), [-BASELINE_M, 0, 0]]))
-    )
 
 
 def _to_array(image: Tensor) -> np.ndarray:

@@ -81,3 +81,27 @@ def tracks_of():
         return tracker(*images)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def stereo_frame():
+    """The raw views of SMALL_RIG, with their truth."""
+    from samples import SMALL_RIG
+
+    from surgical_perception.sources.rendered import RenderedSource
+
+    return next(iter(RenderedSource(rig=SMALL_RIG, stereo=True)))
+
+
+@pytest.fixture(scope="session")
+def stereo_folder(stereo_frame, tmp_path_factory):
+    from samples import SMALL_RIG, write_rig
+
+    from surgical_perception.sources.images import write_image
+
+    folder = tmp_path_factory.mktemp("stereo")
+    write_rig(folder, SMALL_RIG)
+    for eye, image in (("left", stereo_frame.image), ("right", stereo_frame.right)):
+        (folder / eye).mkdir()
+        write_image(folder / eye / "0.png", image)
+    return folder

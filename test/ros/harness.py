@@ -19,6 +19,7 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
+from stereo_msgs.msg import DisparityImage
 
 from surgical_perception.ros.geometry_messages import camera_info_message
 from surgical_perception.ros.image_messages import image_message, stamp_ns_of
@@ -26,8 +27,14 @@ from surgical_perception.ros.process_tuning import use_large_image_profile
 from surgical_perception.ros.processes import confine_to_loopback, node_command, running
 
 HANG_S = 120
+PERIOD_NS = 10**9 // 30  # of a StereoCamera
 NODES = ("depth_node", "feature_node")
-_TYPES = {"camera_info": CameraInfo, "points": PointCloud2, "matches": PointCloud2}
+_TYPES = {
+    "camera_info": CameraInfo,
+    "points": PointCloud2,
+    "matches": PointCloud2,
+    "disparity": DisparityImage,
+}
 _DEFAULTS = {
     **{name: {"mode": "mono", "device": "cpu", "diagnostics_period_s": 0.05} for name in NODES},
     "replay_node": {"mode": "mono"},
@@ -87,8 +94,8 @@ class Observer(Node):
             yield RunningNode(self, name, namespace, process, log)
 
     @contextmanager
-    def camera(self, node, **options):
-        camera = Camera(self, node, **options)
+    def camera(self, node, stereo=False, **options):
+        camera = (StereoCamera if stereo else Camera)(self, node, **options)
         try:
             yield camera
         finally:
@@ -161,19 +168,22 @@ class RunningNode:
 
 
 class Camera:
-    """Publishes to a node, and collects its outputs by stamp."""
+    """Publishes to a node, and collects its outputs by stamp, which counts its frame periods."""
 
-    def __init__(self, ros, node, qos=10, info_qos=10, image_type=Image, topic="image_raw"):
+    period_ns = 10**9
+
+    def __init__(self, ros, node, qos=10, info_qos=10, image_type=Image, topic="image_raw", eye=""):
         self.ros, self.node = ros, node
         self.frame_id = "/scope"
+        self.delay_ns = 0
         self.info = None  # a CameraInfo to send before each frame
-        self.images = ros.create_publisher(image_type, f"{node.namespace}/{topic}", qos)
-        self.infos = ros.create_publisher(CameraInfo, f"{node.namespace}/camera_info", info_qos)
-        self.outputs = defaultdict(dict)  # stamp in seconds, then topic
-        self._subscriptions = {}
+        self.images = ros.create_publisher(image_type, f"{node.namespace}/{eye}{topic}", qos)
+        self.infos = ros.create_publisher(CameraInfo, f"{node.namespace}/{eye}camera_info", info_qos)
+        self.outputs = defaultdict(dict)  # stamp, then topic
+        self.subscriptions = {}
 
     def close(self):
-        for subscription in self._subscriptions.values():
+        for subscription in self.subscriptions.values():
             self.ros.destroy_subscription(subscription)
         self.ros.destroy_publisher(self.images)
         self.ros.destroy_publisher(self.infos)
@@ -183,23 +193,31 @@ class Camera:
         return self.info
 
     def subscribe(self, *topics):
-        for topic in set(topics) - set(self._subscriptions):
+        for topic in set(topics) - set(self.subscriptions):
 
             def keep(message, topic=topic):
-                self.outputs[stamp_ns_of(message.header) // 10**9][topic] = message
+                self.outputs[self.tick_of(message.header)][topic] = message
 
             message_type = _TYPES.get(topic.rpartition("/")[2], Image)
             name = f"{self.node.namespace}/{topic}"
-            self._subscriptions[topic] = self.ros.create_subscription(message_type, name, keep, 100)
+            self.subscriptions[topic] = self.ros.create_subscription(message_type, name, keep, 100)
 
     def send(self, frame, stamp=None):
         """Takes an RGB array or a message, and returns its stamp."""
         message = frame if hasattr(frame, "header") else image_message(frame, Header())
-        message.header = Header(stamp=Time(sec=stamp or next(_stamps), nanosec=7), frame_id=self.frame_id)
+        stamp = stamp or next(_stamps)
+        message.header = Header(stamp=self.stamp_of(stamp), frame_id=self.frame_id)
         if self.info:
             self.infos.publish(self.info)
         self.images.publish(message)
-        return message.header.stamp.sec
+        return stamp
+
+    def stamp_of(self, tick):
+        sec, nanosec = divmod(tick * self.period_ns + 7 + self.delay_ns, 10**9)
+        return Time(sec=sec, nanosec=nanosec)
+
+    def tick_of(self, header):
+        return stamp_ns_of(header) // self.period_ns
 
     def exchange(self, frame, *topics, until=lambda outputs: True):
         """One frame's outputs by topic. The frame is sent again until discovery has let it through."""
@@ -218,3 +236,29 @@ class Camera:
 
     def until_status(self, frame, condition):
         return self.node.status(condition, meanwhile=lambda: self.send(frame))
+
+
+class StereoCamera(Camera):
+    """The left eye, which also drives the right one. Its frames are pairs, in which None is a lost view."""
+
+    period_ns = PERIOD_NS
+
+    def __init__(self, ros, node, **options):
+        super().__init__(ros, node, eye="left/", **options)
+        self.right = Camera(ros, node, eye="right/", **options)
+        self.right.period_ns = self.period_ns
+
+    def close(self):
+        super().close()
+        self.right.close()
+
+    def calibrate(self, rig):
+        super().calibrate(rig.left)
+        self.right.calibrate(rig.right)
+
+    def send(self, frame, stamp=None):
+        stamp = stamp or next(_stamps)
+        for send, view in zip((super().send, self.right.send), frame, strict=True):
+            if view is not None:
+                send(view, stamp)
+        return stamp

@@ -1,12 +1,15 @@
 """Messages as drivers write them, and checks on what comes back. None of it uses the package's encoders."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
+import yaml
 from sensor_msgs.msg import CompressedImage, Image
 
 from surgical_perception import Calibration
+from surgical_perception.camera.stereo_calibration import StereoCalibration
 
 DEPTH = "relative_depth/image"
 COLOR = "relative_depth/color"
@@ -18,6 +21,39 @@ MATCHES, FEATURE_INFO, TRACKS = "features/matches", "features/camera_info", "fea
 PINHOLE = Calibration.pinhole(320, 256, 260, 250, 150, 130)
 DISTORTED = Calibration(320, 256, PINHOLE.K, [-0.2, 0.05, 0, 0, 0], np.eye(3), PINHOLE.P)
 BAYER = ("rggb", "bggr", "gbrg", "grbg")
+
+# As on a da Vinci Xi, the principal points lie far apart. The eyes are also distorted and turned.
+DVRK_RIG = StereoCalibration.from_extrinsics(
+    replace(Calibration.pinhole(1300, 1024, 1050, 1046, 604, 520), D=[-0.18, 0.06, 0.001, -0.001, 0]),
+    replace(Calibration.pinhole(1300, 1024, 1042, 1040, 699, 506), D=[-0.15, 0.04, -0.001, 0, 0]),
+    cv2.Rodrigues(np.array([0.008, -0.004, 0.012]))[0],
+    [-0.0043, 0.00006, -0.00008],
+)
+SMALL_RIG = StereoCalibration(DVRK_RIG.left.binned(4, 4), DVRK_RIG.right.binned(4, 4))
+
+
+def spoil(info, **fields):
+    for name, value in fields.items():
+        setattr(info, name, value)
+
+
+def write_calibration(file, calibration):
+    matrices = {
+        "camera_matrix": "K",
+        "distortion_coefficients": "D",
+        "rectification_matrix": "R",
+        "projection_matrix": "P",
+    }
+    fields = {key: {"data": getattr(calibration, name).ravel().tolist()} for key, name in matrices.items()}
+    file.write_text(
+        yaml.safe_dump({"image_width": calibration.width, "image_height": calibration.height, **fields})
+    )
+
+
+def write_rig(folder, rig):
+    write_calibration(folder / "left.yaml", rig.left)
+    write_calibration(folder / "right.yaml", rig.right)
+    return str(folder)
 
 
 def raw_message(pixels, encoding, padding=0, big_endian=False):

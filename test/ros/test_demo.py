@@ -10,7 +10,16 @@ DEMO = [sys.executable, "-m", "surgical_perception.cli.main", "demo"]
 
 def test_the_demo_measures_saves_a_picture_and_stops(ros, scene, tmp_path):
     write_image(tmp_path / "in.png", scene)
-    command = [*DEMO, str(tmp_path / "in.png"), "--frames", "3", "--output", str(tmp_path / "out.png")]
+    command = [
+        *DEMO,
+        str(tmp_path / "in.png"),
+        "--mode",
+        "mono",
+        "--frames",
+        "3",
+        "--output",
+        str(tmp_path / "out.png"),
+    ]
     with ros.start("demo", "/", command=command) as demo:
         assert demo.exit_status() == 0, demo.log
     assert "of 320x256 came on relative_depth/image" in demo.log
@@ -27,3 +36,11 @@ def test_the_demo_passes_on_why_a_node_ended(ros):
         assert demo.exit_status() != 0
     assert "/no/clip.mp4 does not exist" in demo.log
     assert "Traceback" not in demo.log
+
+
+def test_the_demo_is_stereo_by_default(ros, stereo_folder, tmp_path):
+    command = [*DEMO, str(stereo_folder), "--frames", "2", "--output", str(tmp_path / "out.png")]
+    with ros.start("demo", "/", command=command) as demo:
+        assert demo.exit_status() == 0, demo.log
+    assert "of 325x256 came on depth/image" in demo.log
+    assert np.hsplit(read_image(tmp_path / "out.png"), 3)[1].any(2).mean() > 0.5

@@ -55,6 +55,12 @@ def test_relative_depth_never_goes_on_the_metric_topics(camera, scene):
     assert {topic for outputs in camera.outputs.values() for topic in outputs} <= {DEPTH, POINTS}
 
 
+def test_a_subscriber_to_a_stereo_output_is_told_the_mode(camera, scene):
+    camera.subscribe("depth/filled", DEPTH)
+    status = camera.until_status(scene, lambda status: "nothing comes on depth/filled" in status.message)
+    assert "needs mode:=stereo" in status.message
+
+
 def test_a_frame_with_no_id_gets_one_from_the_namespace(camera, scene):
     camera.frame_id = ""
     assert camera.exchange(scene, DEPTH)[DEPTH].header.frame_id == "rig_left_optical_frame"

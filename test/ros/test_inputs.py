@@ -190,6 +190,7 @@ def test_a_frozen_subscriber_does_not_stall_the_node(ros, camera, scene):
 
 def test_silence_lists_the_cameras_in_sight(ros, node):
     topics = {"/a/left/image_raw": Image, "/b/image_color": Image, "/c/image_raw/compressed": CompressedImage}
+    topics |= {"/d/left/image_raw": Image, "/d/right/image_raw": Image}
     publishers = [ros.create_publisher(message_type, topic, 1) for topic, message_type in topics.items()]
     message = node.status(lambda status: all(topic in status.message for topic in topics)).message
     node.logs("/c/image_raw/compressed")
@@ -199,6 +200,7 @@ def test_silence_lists_the_cameras_in_sight(ros, node):
     assert "/a/left/image_raw (camera:=/a/left mode:=mono)" in message
     assert "(camera:=/b mode:=mono image:=image_color)" in message
     assert "(camera:=/c mode:=mono transport:=compressed)" in message
+    assert "/d/right/image_raw (camera:=/d mode:=stereo)" in message
     assert "/preview" not in message
 
 

@@ -6,8 +6,9 @@ import re
 import signal
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
-from samples import DEPTH, INFO, MATCHES, PINHOLE, assert_depth, assert_features
+from samples import DEPTH, INFO, MATCHES, PINHOLE, assert_depth, assert_features, pixels_of, read_matches
 
 from surgical_perception.ros.parameters import DepthParameters, FeatureParameters
 from surgical_perception.sources.images import write_image
@@ -104,6 +105,18 @@ def test_replay_launch_gives_each_node_its_weights(
     assert_depth(depths[0], depth_of(scene).depth)
     assert_features(matches[0], tracks_of(scene))
     assert len(re.findall(r"rviz_node-\d+]: process started", node.log)) == 1
+
+
+def test_replay_launch_is_stereo_by_default_and_renames_both_eyes(ros, launch, stereo_folder, stereo_frame):
+    with (
+        ros.listen("/both/depth/image") as depths,
+        ros.listen(f"/both/{MATCHES}") as matches,
+        launch("replay.launch.py", "/both", f"source:={stereo_folder}", "image:=video", "rate:=0.1") as node,
+    ):
+        node.until(lambda: depths and matches)
+    assert "reading /both/left/video and /both/right/video" in node.log
+    for z in (pixels_of(depths[0]), read_matches(matches[0]).z):
+        assert np.nanmedian(z) == pytest.approx(np.median(stereo_frame.depth_m), rel=0.1)
 
 
 def test_replay_launch_loses_no_frame_at_the_start(launch, scene, tmp_path):

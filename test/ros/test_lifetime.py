@@ -15,7 +15,9 @@ from surgical_perception.ros.geometry_messages import camera_info_message
 @pytest.mark.parametrize(
     ("parameters", "words"),
     [
-        ({"mode": None}, "give mode:=mono"),
+        ({"mode": None, "weights": "/no/mono.safetensors"}, "/no/mono.safetensors"),
+        ({"mode": None, "matcher_weights": "/no/matcher.safetensors"}, "/no/matcher.safetensors"),
+        ({"mode": None, "calibration": "/no/rig"}, "/no/rig is not a usable stereo calibration"),
         ({"transport": "theora"}, "transport must be raw or compressed, not 'theora'"),
         ({"cloud_stride": 0}, "cloud_stride must be a whole number from 1 to 64"),
         ({"device": 0}, "device must be text, not 0"),
@@ -24,7 +26,7 @@ from surgical_perception.ros.geometry_messages import camera_info_message
         ({"weights": "/no/weights.safetensors"}, "/no/weights.safetensors"),
         ({"weights": __file__}, __file__),
         ({"backbone": str(Path(__file__).parent)}, "model.safetensors"),
-        ({"backbone": "facebook/no-such-dino"}, "facebook/no-such-dino"),
+        ({"backbone": "facebook/no-such-dino", "mode": None}, "facebook/no-such-dino"),
         ({"device": "cuda:99"}, "cuda:99"),
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",

@@ -1,10 +1,12 @@
 import signal
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from samples import difference, pixels_of
+from samples import SMALL_RIG, difference, pixels_of
 from sensor_msgs.msg import CompressedImage
 
+from surgical_perception.ros.geometry_messages import calibration_from_message
 from surgical_perception.ros.image_messages import rgb_from_message, stamp_ns_of
 from surgical_perception.sources import open_source
 from surgical_perception.sources.images import write_image
@@ -69,3 +71,23 @@ def test_a_stereo_folder_plays_its_left_eye_with_its_calibration(ros, data):
         "rational_polynomial",
         source.calibration.D.tolist(),
     )
+
+
+def test_stereo_plays_both_eyes_with_their_calibrations_and_one_stamp(ros, stereo_folder, stereo_frame):
+    with ExitStack() as stack:
+        topics = [f"/two/{eye}/{name}" for name in ("image_raw", "camera_info") for eye in ("left", "right")]
+        lefts, rights, *infos = (stack.enter_context(ros.listen(topic)) for topic in topics)
+        options = {"source": str(stereo_folder), "loop": False, "wait_for": "observer"}
+        assert stack.enter_context(ros.start("replay_node", "/two", mode=None, **options)).exit_status() == 0
+        ros.spin_until(lambda: lefts and rights and all(infos))
+    assert lefts[0].header == rights[0].header
+    assert np.array_equal(
+        [pixels_of(lefts[0]), pixels_of(rights[0])], [stereo_frame.image, stereo_frame.right]
+    )
+    assert [calibration_from_message(info[0]) for info in infos] == [SMALL_RIG.left, SMALL_RIG.right]
+
+
+def test_a_source_with_one_eye_names_mono_mode(ros, folder):
+    with ros.start("replay_node", "/one", mode=None, source=str(folder)) as node:
+        assert node.exit_status() == 1
+    assert "has no right eye" in node.log and "mode:=mono" in node.log

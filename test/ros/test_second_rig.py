@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import yaml
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.qos import ReliabilityPolicy
@@ -22,6 +21,8 @@ from samples import (
     difference,
     pixels_of,
     read_cloud,
+    spoil,
+    write_calibration,
 )
 from sensor_msgs.msg import CompressedImage
 
@@ -63,14 +64,7 @@ def metric_camera(ros, metric_node):
 @pytest.fixture(scope="module")
 def custom_node(ros, tmp_path_factory):
     file = tmp_path_factory.mktemp("calibration") / "left.yaml"
-    matrices = {
-        "camera_matrix": "K",
-        "distortion_coefficients": "D",
-        "rectification_matrix": "R",
-        "projection_matrix": "P",
-    }
-    fields = {key: {"data": getattr(PINHOLE, name).ravel().tolist()} for key, name in matrices.items()}
-    file.write_text(yaml.safe_dump({"image_width": 320, "image_height": 256, **fields}))
+    write_calibration(file, PINHOLE)
     parameters = {
         "transport": "compressed",
         "calibration": str(file.parent),
@@ -100,11 +94,6 @@ def test_weights_trained_for_this_camera_give_metres(metric_camera, camera, scen
     # The other rig goes on with its own frames.
     assert pixels_of(camera.exchange(scene[:128], DEPTH)[DEPTH]).shape == (128, 320)
     assert metric_camera.node.settled().values["output"] == "depth"
-
-
-def spoil(info, **fields):
-    for name, value in fields.items():
-        setattr(info, name, value)
 
 
 @pytest.mark.parametrize(
