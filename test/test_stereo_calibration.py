@@ -136,6 +136,9 @@ def test_what_is_no_calibration_is_named(tmp_path):
         (tmp_path / "rig.yaml").write_bytes(content)
         with pytest.raises(UserError, match="or an OpenCV file with M1"):
             StereoCalibration.load(tmp_path)
+    (tmp_path / "rig.yaml").write_text("%YAML:1.0\n---\nM1:\n\trows: 3\n")
+    with pytest.raises(UserError, match="line 4: Tabs"):
+        StereoCalibration.load(tmp_path)
 
 
 def test_a_source_has_its_rig_or_says_that_it_has_one_eye(tmp_path):

@@ -1,5 +1,6 @@
 """A stereo calibration in one OpenCV FileStorage file, such as SCARED's."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -52,14 +53,16 @@ def _eye(fields: dict[str, Any], number: str) -> Calibration:
 
 
 def _read_fields(file: Path) -> dict[str, Any]:
+    storage = cv2.FileStorage()
     try:
-        text = file.read_text(encoding="utf-8-sig")
-        storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        storage.open(file.read_text(encoding="utf-8-sig"), cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         names = list(storage.root().keys())
     except OSError as error:
         raise UserError(f"cannot read it: {error.strerror}") from error
-    except (cv2.error, SystemError, ValueError) as error:  # the binding wraps a parser's error in the second
-        raise UserError(f"OpenCV cannot read it; {_FORMS}") from error
+    except (cv2.error, ValueError) as error:
+        place = re.search(r"\((\d+)\): ([^'\n]+)", str(error))
+        cause = f" (line {place[1]}: {place[2]})" if place else ""
+        raise UserError(f"OpenCV cannot read it{cause}; {_FORMS}") from error
     if repeated := [name for name in names if names.count(name) > 1]:
         raise UserError(f"{repeated[0]} is given twice; keep one calibration in the file")
     wanted = {*_MATRICES, *_SCARED, "distortion_model"}

@@ -38,7 +38,10 @@ def camera_topics(node: Node, settings: NodeParameters) -> list[EyeTopics]:
 
 def explain_silence(node: Node, topic: str) -> str:
     """Lists the cameras on the network, which are the image topics other than these nodes' outputs."""
-    if node.count_publishers(topic):
+    publishers = {publisher.node_name for publisher in node.get_publishers_info_by_topic(topic)}
+    if publishers == {"replay_node"}:
+        return f"no frames on {topic} yet; replay_node renders or reads ahead before it plays"
+    if publishers:
         return f"no frames on {topic}, though it has a publisher; check the camera, and any qos_overrides"
     transports = {
         name: _IMAGE_TYPES[kind]
