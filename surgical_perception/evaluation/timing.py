@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -28,8 +29,8 @@ def raw_frames(width: int, height: int) -> tuple[StereoCalibration, list[tuple[n
         for x in (0.466, 0.538)
     )
     rig = StereoCalibration.from_extrinsics(left, right, np.eye(3), [-BASELINE_M, 0, 0])
-    frames = RenderedSource(frame_count=4, stereo=True, rig=rig)
-    return rig, [(frame.image, frame.right) for frame in frames if frame.right is not None]
+    frames = list(islice(RenderedSource(frame_count=24, stereo=True, rig=rig), 4))
+    return rig, [(frame.image, frame.right) for frame in frames + frames[2:0:-1] if frame.right is not None]
 
 
 def once_compiled(rival: Rival, runner: Runner) -> Rival:

@@ -21,6 +21,7 @@ MAX_DEPTH_M = 1.0  # No body is deeper, and such a disparity is mostly error.
 _PROBE = (24, 32)
 _MIN_MATCHES = 12
 _INVERTED = -0.45
+_JUDGE_EVERY_FRAMES = 10
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class RigChecker:
         self._limit, self._device, self._backbone = max_vertical_error, device, backbone
         self._mono: MonoDepth | None = None
         self._judged: tuple[StereoCalibration, np.ndarray] | None = None
-        self._swapped, self._agreement = False, 0.0
+        self._swapped, self._agreement, self._frames_since = False, 0.0, 0
 
     def __call__(self, rig: StereoCalibration, probe: np.ndarray, left: np.ndarray) -> RigCheck:
         flow = probe[np.isfinite(probe[..., 0])]
@@ -89,7 +90,8 @@ class RigChecker:
         if self._judged and self._judged[0] == rig:
             likeness = _correlation(parallax, self._judged[1])
             steady = abs(typical - _known_median(self._judged[1])) < 0.15 * abs(typical)
-            if steady and likeness > 0.8:
+            self._frames_since += 1
+            if steady and likeness > (0.8 if self._frames_since > _JUDGE_EVERY_FRAMES else 0.3):
                 return
             # One odd frame of a continuing scene does not overturn the earlier ones.
             self._agreement *= 0.6 if steady and likeness > 0.3 else 0
@@ -105,7 +107,7 @@ class RigChecker:
             self._agreement += _correlation(parallax, nearness)
             rows_fit_better = vertical_px > max(2.5 * other_vertical_px, 0.7)
             self._swapped = self._agreement < (0.1 if rows_fit_better else _INVERTED)
-        self._judged = rig, parallax
+        self._judged, self._frames_since = (rig, parallax), 0
 
 
 def _if_swapped(rig: StereoCalibration, probe: np.ndarray) -> tuple[float, float]:

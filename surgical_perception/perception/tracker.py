@@ -59,8 +59,7 @@ class Tracker:
         self.runner = Runner(frame, self.device, kept=KEPT, compile=compile)
         self._checker = RigChecker(max_vertical_error, self.device, backbone)
         self._next_id = 0
-        self._ids, self._ages = np.zeros((2, max_tracks), np.uint32)
-        self._points = np.zeros((max_tracks, 2), np.float32)
+        self._ids = np.zeros(max_tracks, np.uint32)
         self._size: tuple[int, ...] = ()
         self._calibration, self._maps = calibration, maps_on(self.device, calibration)
         self.reset()
@@ -77,7 +76,7 @@ class Tracker:
 
     def reset(self) -> None:
         """Ends every track. Ids go on counting."""
-        self._alive = np.zeros(len(self._ids), bool)
+        self._slots = np.full((len(self._ids), 3), -1, np.float32)  # x, y and age
         self._before: list[Tensor] = []
 
     def __call__(self, image: np.ndarray, right: np.ndarray | None = None) -> Tracks:
@@ -85,32 +84,30 @@ class Tracker:
         if image.shape != self._size:
             self._size = image.shape
             self.reset()
-        before, was_alive, previous = self._before, self._alive, self._points
+        before, slots = self._before, self._slots
         self.reset()  # If this frame fails, the next must not be matched with a half-written one.
-        slots = np.column_stack([previous, self._ages == 0]).astype(np.float32)
         (rows, *extras), self._before = self.runner(image, right, *self._maps, slots, *before)
 
-        rows, candidates = rows[: len(slots)].copy(), rows[len(slots) :]
-        followed = was_alive & (rows[:, 2] > 0)
-        born = self._refill(rows, followed, candidates[candidates[:, 2] > 0])
-        self._alive = followed | born
-        self._points = np.where(self._alive[:, None], rows[:, :2], 0)
-        self._ages = np.where(followed, self._ages + 1, 0).astype(np.uint32)
-        self._ids[born] = self._next_id + np.arange(born.sum())
-        self._next_id += int(born.sum())
+        rows, candidates = rows[: len(slots)], rows[len(slots) :]
+        followed = rows[:, 2] > 0
+        ages = np.where(followed, slots[:, 2] + 1, -1)
+        ages[self._refill(rows, followed, candidates[candidates[:, 2] > 0])] = 0
+        alive = np.flatnonzero(ages >= 0)
+        rows, ages = rows.take(alive, axis=0), ages[alive]
+        self._slots[alive] = np.column_stack([rows[:, :2], ages])
 
         image = image if self._maps[0] is None else extras[-1]
         check = self._checker(rig, extras[0], image) if rig else None
-        alive = self._alive
-        points, points_right = rows[alive, :2], rows[alive, 3:]
+        points, points_right = rows[:, :2].copy(), rows[:, 3:].copy()
         xyz = np.full((len(points), 3), np.nan, np.float32)
         if rig and check and not check.problem:
             (fx, _, cx, _), (_, fy, cy, _), _ = rig.left.P
             xyz[:, 2] = depth_from_disparity(rig, points[:, 0] - points_right[:, 0])
             xyz[:, :2] = (points - (cx, cy)) / (fx, fy) * xyz[:, 2:]
-        points_prev = np.where(followed[:, None], previous, np.float32("nan"))[alive]
-        ids, ages = self._ids[alive], self._ages[alive]
-        return Tracks(ids, points, points_prev, ages, rows[alive, 2], points_right, xyz, image, check)
+        points_prev = slots.take(alive, axis=0)[:, :2].copy()
+        points_prev[ages == 0] = np.nan
+        ids, ages = self._ids[alive], ages.astype(np.uint32)
+        return Tracks(ids, points, points_prev, ages, rows[:, 2].copy(), points_right, xyz, image, check)
 
     def _check(self, image: np.ndarray, right: np.ndarray | None) -> StereoCalibration | None:
         calibration = self._calibration
@@ -126,16 +123,11 @@ class Tracker:
         return calibration
 
     def _refill(self, rows: np.ndarray, followed: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        """Writes candidates into the free slots, where tracks are sparse, and returns which slots."""
-        free, present = np.flatnonzero(~followed), rows[followed, :2]
-        # A candidate in or beside a track's square would be that track again.
-        side = np.sqrt(self._size[0] * self._size[1] / len(rows)) / 3
-        taken = np.zeros((int(self._size[1] / side) + 4, int(self._size[0] / side) + 4), bool)
-        x, y = (present / side).astype(np.intp).clip(0, np.array(taken.shape) - 3).T
-        taken[x[:, None, None] + np.arange(3)[:, None], y[:, None, None] + np.arange(3)] = True
-        candidates = candidates[~taken[tuple((candidates[:, :2] / side).astype(np.intp).T + 1)]]
+        """Starts tracks in free slots, where tracks are sparse, and returns those slots."""
+        free, present = np.flatnonzero(~followed), rows.compress(followed, axis=0)[:, :2]
         chosen = spread_evenly(candidates[:, :2], candidates[:, 2], len(free), self._size, present)
-        rows[free[: len(chosen)]] = candidates[chosen]
-        born = np.zeros_like(followed)
-        born[free[: len(chosen)]] = True
+        born = free[: len(chosen)]
+        rows[born] = candidates[chosen]
+        self._ids[born] = self._next_id + np.arange(len(born))
+        self._next_id += len(born)
         return born

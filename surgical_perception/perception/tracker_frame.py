@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from surgical_perception.camera.eye import Eye, prepare_eye
-from surgical_perception.camera.field import erode
+from surgical_perception.camera.field import dilate, erode
 from surgical_perception.camera.image import to_grey
 from surgical_perception.networks.cmmcan import Cmmcan, Features
 from surgical_perception.networks.cmmcan.ofr import Level
@@ -45,7 +45,7 @@ class TrackerFrame(nn.Module):
         tracks: Tensor,
         *before: Tensor,
     ) -> tuple[Tensor, ...]:
-        """`tracks` (slots, 3) are x and y in the frame before, and 1 if the track began there.
+        """`tracks` (slots, 3) are x and y in the frame before, and the age there: -1 if unused.
 
         Gives a row for each slot and then each candidate: x, y, a score that is 0 if it is lost, and x and y
         in the right eye. Then come the rig's probe, the rectified image, and what the next frame needs.
@@ -62,14 +62,17 @@ class TrackerFrame(nn.Module):
             )
             templates = patches.cut(fine, points)
             points, scores = _follow(level.levels[-1], points, templates, view.fine, clear)
+            scores = scores * (tracks[:, 2] >= 0)
             # Steps from frame to frame add up their errors; the track's first patch takes them out again.
-            anchors = torch.where(tracks[:, 2, None, None] > 0, templates, anchors)
+            anchors = torch.where(tracks[:, 2, None, None] == 0, templates, anchors)
             points = patches.refine(anchors, view.fine, points, likeness=0.8, reach_px=2)
         else:
             anchors = patches.cut(view.fine, points)
 
-        corners = patches.corner_strength(view.grey) * erode(clear, 5)
-        cell = max(2, round((corners.numel() / (1.6 * len(tracks))) ** 0.5))
+        cell = max(2, round((clear.numel() / (1.6 * len(tracks))) ** 0.5))
+        # A candidate beside a track would be that track again.
+        taken = dilate(_marked(points, scores, size, clear), cell // 2 * 2 + 1)
+        corners = patches.corner_strength(view.grey) * erode(clear, 5) * (taken == 0)
         strength, cells = dense.best_per_cell(corners, cell)
         points = torch.cat([points, dense.moved(cells, corners.shape[2:], size)])
         scores = torch.cat([scores, torch.where(strength > _MIN_CORNER, strength / (strength + 1e-3), 0)])
@@ -101,6 +104,14 @@ class TrackerFrame(nn.Module):
         grey = to_grey(small).contiguous()
         clear = dense.on_tissue(small, eye.field)
         return _View(eye, to_grey(eye.small).contiguous(), grey, self.network.encode(grey), clear)
+
+
+def _marked(points: Tensor, values: Tensor, size: tuple[int, ...], like: Tensor) -> Tensor:
+    """A map shaped `like`, above 0 where a point of an image of `size` has a value."""
+    height, width = like.shape[2:]
+    x, y = dense.moved(points, size, (height, width)).nan_to_num().round().long().unbind(1)
+    index = y.clamp(0, height - 1) * width + x.clamp(0, width - 1)
+    return torch.zeros_like(like).flatten().index_add(0, index, values).view_as(like)
 
 
 def _follow(

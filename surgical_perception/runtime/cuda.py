@@ -44,9 +44,12 @@ class _Graph:
         self.captured = graph, outputs
 
     def run(self, inputs: Inputs) -> tuple[Tensor, ...]:
+        pairs = [(b, x) for b, x in zip(self.inputs, inputs, strict=True) if b is not None and x is not None]
+        if on_device := [(buffer, value) for buffer, value in pairs if value.is_cuda]:
+            torch._foreach_copy_([buffer for buffer, _ in on_device], [value for _, value in on_device])
         # The driver uploads through pinned buffers of its own, faster than one thread can fill ours.
-        for value, buffer in zip(inputs, self.inputs, strict=True):
-            if buffer is not None and value is not None:
+        for buffer, value in pairs:
+            if not value.is_cuda:
                 buffer.copy_(value, non_blocking=True)
         # Held here, because the compiler's thread may replace it while it runs.
         self._running = self.captured

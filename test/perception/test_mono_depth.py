@@ -46,7 +46,7 @@ def test_unseen_rendered_scenes_have_half_a_flat_planes_error(model, frames):
     assert score.model.coverage > 0.97
 
 
-@pytest.mark.parametrize(("name", "limit"), [("c3vd", 0.28), ("stereo/hamlyn21", 0.085)])
+@pytest.mark.parametrize(("name", "limit"), [("c3vd", 0.25), ("stereo/hamlyn21", 0.06)])
 def test_real_data_that_was_kept_out_of_training(model, data, name, limit):
     assert name.split("/")[-1] not in model.info.training_data
     score = score_depth(lambda image: model(image).depth, list(frames_with_depth(data / name))[::3])
