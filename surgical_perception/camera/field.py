@@ -49,9 +49,10 @@ def erode(mask: Tensor, size: int) -> Tensor:
 def _differs_from_border(levels: Tensor) -> Tensor:
     """The border's colour is that of two dark corners that agree; without such, it is black."""
     ends = (slice(1, 6), slice(-6, -1))
-    corners = torch.stack([levels[..., rows, columns] for rows in ends for columns in ends], dim=1).flatten(3)
-    colour = corners.mean(3)  # (B, 4 corners, 3)
-    noise = (corners - colour[..., None]).abs().mean((2, 3))
+    corners = torch.stack([levels[..., rows, columns] for rows in ends for columns in ends], dim=1)
+    # Medians, because the field's edge may cross a corner.
+    colour = corners.flatten(3).median(3).values  # (B, 4 corners, 3)
+    noise = corners.diff(dim=3).diff(dim=4).abs().flatten(2).median(2).values * 0.6
     agrees = (colour[:, :, None] - colour[:, None]).abs().amax(3) < 2 + noise[..., None]
     brightness = colour.amax(2)
     is_border = (agrees.sum(2) > 1) & (brightness < _BRIGHTEST_BORDER)

@@ -10,4 +10,4 @@ Weights = Annotated[Path | None, Option(help="A weights file.", show_default="th
 Backbone = Annotated[
     str | None, Option(help="A DINOv2 folder or hub name.", show_default="facebook/dinov2-*")
 ]
-WorkingPx = Annotated[int, Option(help="The longest side that the matcher sees.")]
+WorkingPx = Annotated[int, Option(help="Shrink images to the pixels of a 5:4 one this wide.")]

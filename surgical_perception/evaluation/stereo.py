@@ -79,9 +79,11 @@ def score_pair(
 ) -> dict[str, StereoScore]:
     """`left` and `right` are the raw, clean images."""
     left, right = rectified_image(left, rig.left), rectified_image(right, rig.right)
-    scored = left.max(axis=2) > 30 if truth is None else np.isfinite(truth)
+    lit = left.max(axis=2) > 30
+    scored = lit if truth is None else np.isfinite(truth)
     truth = np.full(scored.shape, np.nan) if truth is None else truth
-    common = scored & np.isfinite(sum(estimates.values()))
+    away_from_border = cv2.erode(lit.astype(np.uint8), np.ones((15, 15), np.uint8)) > 0
+    common = scored & away_from_border & np.isfinite(sum(estimates.values()))
     # Every method gets the same vertical offset, so that this compares disparities alone.
     down_px = np.median(dis_flow(equalised(left), equalised(right))[scored, 1])
     scores = {}

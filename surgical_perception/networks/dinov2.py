@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from surgical_perception.networks.attention import attend
+
 PATCH_PX = 14
 HEAD_WIDTH = 64
 
@@ -64,8 +66,7 @@ class Block(nn.Module):
         q, k, v = self.qkv(normed).chunk(3, dim=-1)
         if self.lora:
             q, v = q + self.lora["q"](normed), v + self.lora["v"](normed)
-        q, k, v = (part.unflatten(-1, (-1, HEAD_WIDTH)).transpose(1, 2) for part in (q, k, v))
-        tokens = tokens + self.proj(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        tokens = tokens + self.proj(attend(q, k, v, HEAD_WIDTH))
 
         hidden = self.fc1(self.norm2(tokens))
         if self.swiglu:
@@ -81,13 +82,16 @@ class Dinov2(nn.Module):
         super().__init__()
         self.size = size
         self.grid = input_px // PATCH_PX
-        self.embed = nn.Linear(3 * PATCH_PX**2, size.width)
+        self.embed_weight = nn.Parameter(torch.randn(size.width, 3 * PATCH_PX**2) / 50)
+        self.embed_bias = nn.Parameter(torch.zeros(size.width))
         self.positions = nn.Parameter(torch.zeros(1, 1 + self.grid**2, size.width))
         self.blocks = nn.ModuleList(Block(size) for _ in range(size.taps[-1] + 1))
 
     def forward(self, images: Tensor) -> list[Tensor]:
         patches = images.reshape(-1, 3, self.grid, PATCH_PX, self.grid, PATCH_PX).permute(0, 2, 4, 1, 3, 5)
-        tokens = self.positions + F.pad(self.embed(patches.flatten(3).flatten(1, 2)), (0, 0, 1, 0))
+        with torch.autocast(images.device.type, enabled=False):  # bfloat16 cannot hold 256 grey levels.
+            embedded = F.linear(patches.flatten(3).flatten(1, 2), self.embed_weight, self.embed_bias)
+        tokens = self.positions + F.pad(embedded, (0, 0, 1, 0))
         taps = []
         for index, block in enumerate(self.blocks):
             tokens = block(tokens)
@@ -103,8 +107,8 @@ class Dinov2(nn.Module):
         grid = F.interpolate(grid, size=self.grid, mode="bicubic").flatten(2).transpose(1, 2)
         state = {
             "positions": torch.cat([positions[:, :1] + hub["embeddings.cls_token"], grid], dim=1),
-            "embed.weight": hub["embeddings.patch_embeddings.projection.weight"].flatten(1),
-            "embed.bias": hub["embeddings.patch_embeddings.projection.bias"],
+            "embed_weight": hub["embeddings.patch_embeddings.projection.weight"].flatten(1),
+            "embed_bias": hub["embeddings.patch_embeddings.projection.bias"],
         }
         fc1, fc2 = ("weights_in", "weights_out") if self.size.swiglu else ("fc1", "fc2")
         for index in range(len(self.blocks)):

@@ -9,13 +9,12 @@ from torch.nn import functional as F
 
 from surgical_perception.camera.field import dilate
 from surgical_perception.camera.image import to_grey
+from surgical_perception.camera.limits import MAX_WORKING_PX, MIN_WORKING_PX
 from surgical_perception.camera.rectify import sample_at
 from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.network import SIDE_MULTIPLE_PX
 from surgical_perception.runtime.matcher_weights import load_matcher_network
-
-MIN_WORKING_PX, MAX_WORKING_PX = 128, 1920
 
 
 def inference_network(weights: str | Path | None, working_px: int) -> Cmmcan:
@@ -27,8 +26,8 @@ def inference_network(weights: str | Path | None, working_px: int) -> Cmmcan:
 
 
 def working_size(height: int, width: int, working_px: int) -> tuple[int, int]:
-    """The size that the network sees: the longer side is at most about `working_px`."""
-    scale = min(1, working_px / max(height, width)) / SIDE_MULTIPLE_PX
+    """The size that the network sees: at most as many pixels as a 5:4 image `working_px` wide."""
+    scale = min(1, working_px * math.sqrt(0.8 / (height * width))) / SIDE_MULTIPLE_PX
     rows, columns = (max(2, math.ceil(side * scale - 0.3)) for side in (height, width))
     return rows * SIDE_MULTIPLE_PX, columns * SIDE_MULTIPLE_PX
 

@@ -55,7 +55,7 @@ class MatcherFrame(nn.Module):
 
 
 class Matcher:
-    """`Matcher()(a, b)`. The network sees both at a's shape, with a longer side of at most `working_px`."""
+    """`Matcher()(a, b)`. Both are shrunk to at most the pixels of a 5:4 image `working_px` wide."""
 
     def __init__(
         self,

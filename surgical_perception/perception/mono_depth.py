@@ -36,7 +36,9 @@ class MonoDepthFrame(nn.Module):
     def forward(self, image: Tensor, rectification: Tensor | None = None) -> tuple[Tensor, ...]:
         side = self.network.config.input_px
         image, small, field = prepare_eye(image, rectification, side, side)
-        depth = F.interpolate(self.network(small), field.shape[2:], mode="bilinear")
+        # Masking at an odd multiple of the network's size leaves the enlargement exact, and cheap.
+        depth = F.interpolate(self.network(small), scale_factor=3, mode="bilinear")
+        field = F.interpolate(field, depth.shape[2:], mode="nearest-exact")
         depth = F.interpolate(torch.where(field > 0, depth, torch.nan), image.shape[:2], mode="bilinear")
         return (depth[0, 0],) if rectification is None else (depth[0, 0], image)
 

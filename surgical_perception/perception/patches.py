@@ -27,7 +27,7 @@ def cut(grey: Tensor, points: Tensor) -> Tensor:
     return F.normalize(patches - patches.mean(1, keepdim=True), dim=1, eps=1e-3).view(-1, _SIDE, _SIDE)
 
 
-def align(templates: Tensor, grey: Tensor, points: Tensor, steps: int = 2) -> tuple[Tensor, Tensor]:
+def align(templates: Tensor, grey: Tensor, points: Tensor, steps: int) -> tuple[Tensor, Tensor]:
     """Lucas-Kanade from `points` to where `grey` looks like the templates, and the correlation there."""
     for _ in range(steps):
         patches = cut(grey, points)
@@ -44,8 +44,10 @@ def align(templates: Tensor, grey: Tensor, points: Tensor, steps: int = 2) -> tu
     return points, (templates * patches).sum((1, 2))
 
 
-def refine(templates: Tensor, grey: Tensor, points: Tensor, likeness: float, reach_px: float) -> Tensor:
+def refine(
+    templates: Tensor, grey: Tensor, points: Tensor, steps: int, likeness: float, reach_px: float
+) -> Tensor:
     """`align`'s result where it is alike enough and near enough, else the points as they were."""
-    aligned, correlation = align(templates, grey, points)
+    aligned, correlation = align(templates, grey, points, steps)
     trusted = (correlation > likeness) & ((aligned - points).norm(dim=1) < reach_px)
     return torch.where(trusted[:, None], aligned, points)

@@ -31,6 +31,11 @@ class RigCheck:
     problem: str | None = None  # Why metres are withheld.
     warning: str | None = None
 
+    @property
+    def allows_metres(self) -> bool:
+        """Too few matches to check the rig by are too few to trust."""
+        return self.problem is None and not math.isnan(self.vertical_px)
+
 
 def depth_from_disparity(rig: StereoCalibration, disparity: np.ndarray) -> np.ndarray:
     parallax, product = disparity - rig.disparity_at_infinity_px, rig.focal_px * rig.baseline_m

@@ -22,11 +22,16 @@ def spread_evenly(
         x, y = (xy.clip(min=0) / side).astype(np.intp).T
         return y * columns + x
 
-    best_first = np.argsort(-scores, kind="stable")
-    regions = regions_of(points[best_first])
-    by_region = np.argsort(regions, kind="stable")
+    best_first = np.argsort(-scores)
+    regions = regions_of(points.take(best_first, axis=0))
+    by_region = _stable_order(regions)
     sorted_regions = regions[by_region]
     taken = np.bincount(regions_of(present), minlength=regions.max(initial=0) + 1)
     place = np.empty_like(regions)
     place[by_region] = np.arange(len(regions)) - np.searchsorted(sorted_regions, sorted_regions)
-    return best_first[np.sort(np.argsort(place + taken[regions], kind="stable")[:count])]
+    return best_first[np.sort(_stable_order(place + taken[regions])[:count])]
+
+
+def _stable_order(counts: np.ndarray) -> np.ndarray:
+    # NumPy sorts types of up to 16 bits by radix, ten times faster.
+    return np.argsort(counts.astype(np.min_scalar_type(counts.max(initial=0))), kind="stable")

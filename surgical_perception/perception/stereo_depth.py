@@ -18,11 +18,13 @@ from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.layers import cell_centres
 from surgical_perception.perception import dense
 from surgical_perception.perception.optics import maps_on
+from surgical_perception.perception.polish import polish_across
 from surgical_perception.perception.rig_check import MAX_DEPTH_M, RigCheck, RigChecker, probe_of
 from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 
-_MIN_LOGIT = -0.4  # Of being visible and within 3 px at the working size.
+_MIN_LOGIT = -1.0  # Of being visible and within 3 px at the working size.
+_VOUCHED_CELLS = 4
 _EDGE_PX = 2.5  # A step in disparity that is not interpolated across.
 
 
@@ -60,9 +62,13 @@ class StereoFrame(nn.Module):
         # The surroundings tell the depth of a glint, but not of a burnt-out patch.
         burnt_out = dilate(erode((half[:1] > 0.97).float(), 5), 5) > 0
         known = in_both & ~burnt_out & (logits[:, 1:] > _MIN_LOGIT)
-        confidence = F.interpolate(logits[:, :1].sigmoid() * known, (height, width), mode="bilinear")
+        confidence = F.interpolate(logits[:, :1].sigmoid(), (height, width), mode="bilinear")
+        # Where the rig's vertical error pushes a few rows out of the other eye, the rows beside them vouch.
+        outside = (targets[:, None, ..., 1] - (size[0] - 1) / 2).abs() > size[0] / 2 - 3
+        beside = F.max_pool2d(known.float(), (2 * _VOUCHED_CELLS + 1, 1), 1, (_VOUCHED_CELLS, 0)) > 0
+        known = known | (outside & beside & (fields[:1] > 0))
 
-        disparity = self.network.dense_flow(matching)[:, :1] * (-width / size[1])
+        disparity = polish_across(greys, self.network.dense_flow(matching)) * (-width / size[1])
         usable = (F.interpolate(known.float(), size) > 0) & (
             disparity > geometry[1] + geometry[0] / MAX_DEPTH_M
         )
@@ -83,8 +89,8 @@ def _enlarge(disparity: Tensor, height: int, width: int) -> Tensor:
 class StereoDepth:
     """`StereoDepth(rig)(left, right).depth`, from raw images.
 
-    The network sees a longer side of at most `working_px`. Metres are withheld when the eyes are swapped,
-    or further apart vertically than `max_vertical_error`, a share of the width.
+    Images with more pixels than a 5:4 one `working_px` wide are shrunk for the network. Metres are withheld
+    when the eyes are swapped, or further apart vertically than `max_vertical_error`, a share of the width.
     """
 
     def __init__(
@@ -121,7 +127,7 @@ class StereoDepth:
         )
         image = rectified[0] if rectified else left
         check = self._checker(self._rig, probe, image)
-        if check.problem:
+        if not check.allows_metres:
             depth[:], disparity[:], confidence[:] = np.nan, np.nan, 0
         return StereoDepthResult(depth, disparity, confidence, image, check)
 

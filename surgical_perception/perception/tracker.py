@@ -20,6 +20,7 @@ from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 
 MAX_TRACKS = 8192
+_REFILL_BELOW = 0.95  # Choosing new tracks takes as long for one as for many.
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,8 @@ class Tracker:
         rows, candidates = rows[: len(slots)], rows[len(slots) :]
         followed = rows[:, 2] > 0
         ages = np.where(followed, slots[:, 2] + 1, -1)
-        ages[self._refill(rows, followed, candidates[candidates[:, 2] > 0])] = 0
+        if np.count_nonzero(followed) < _REFILL_BELOW * len(slots):
+            ages[self._refill(rows, followed, candidates.compress(candidates[:, 2] > 0, axis=0))] = 0
         alive = np.flatnonzero(ages >= 0)
         rows, ages = rows.take(alive, axis=0), ages[alive]
         self._slots[alive] = np.column_stack([rows[:, :2], ages])
@@ -100,7 +102,7 @@ class Tracker:
         check = self._checker(rig, extras[0], image) if rig else None
         points, points_right = rows[:, :2].copy(), rows[:, 3:].copy()
         xyz = np.full((len(points), 3), np.nan, np.float32)
-        if rig and check and not check.problem:
+        if rig and check and check.allows_metres:
             (fx, _, cx, _), (_, fy, cy, _), _ = rig.left.P
             xyz[:, 2] = depth_from_disparity(rig, points[:, 0] - points_right[:, 0])
             xyz[:, :2] = (points - (cx, cy)) / (fx, fy) * xyz[:, 2:]

@@ -17,7 +17,7 @@ from surgical_perception.perception.rig_check import probe_of
 
 KEPT = 12  # For the next frame: the grey image at two sizes, the anchors, and nine of features.
 _FINE_PX = 640  # Patches are compared at this size, whatever the network sees.
-_MIN_LOGIT = 0.5
+_MIN_LOGIT = 1.5  # Of a step being within 1 px. A track that ends is better than one that slides.
 _MIN_CORNER = 2e-5
 
 
@@ -65,7 +65,7 @@ class TrackerFrame(nn.Module):
             scores = scores * (tracks[:, 2] >= 0)
             # Steps from frame to frame add up their errors; the track's first patch takes them out again.
             anchors = torch.where(tracks[:, 2, None, None] == 0, templates, anchors)
-            points = patches.refine(anchors, view.fine, points, likeness=0.8, reach_px=2)
+            points = patches.refine(anchors, view.fine, points, steps=3, likeness=0.85, reach_px=3)
         else:
             anchors = patches.cut(view.fine, points)
 
@@ -121,6 +121,6 @@ def _follow(
     size, (height, width) = fine.shape[2:], level.flow.shape[2:]
     flow, logits = dense.at_points(torch.cat([level.flow, level.logits], dim=1), points, size).split(2, dim=1)
     guess = points + dense.scaled(flow, (2 * height, 2 * width), size)
-    found = patches.refine(templates, fine, guess, likeness=0.7, reach_px=1.5)
-    kept = (logits[:, 1] > _MIN_LOGIT) & (dense.at_points(clear, found, size)[:, 0] > 0.5)
+    found = patches.refine(templates, fine, guess, steps=2, likeness=0.7, reach_px=1.5)
+    kept = (logits[:, 0] > _MIN_LOGIT) & (dense.at_points(clear, found, size)[:, 0] > 0.5)
     return found, logits[:, 0].sigmoid() * kept

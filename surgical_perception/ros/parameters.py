@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from surgical_perception.camera.limits import MAX_WORKING_PX, MIN_WORKING_PX
 from surgical_perception.errors import UserError
 
 Value = str | bool | int | float
@@ -105,7 +106,7 @@ class PerceptionParameters(NodeParameters):
 class DepthParameters(PerceptionParameters):
     weights: str = parameter("", "The monocular model's weights file. If empty, the shipped one.")
     matcher_weights: str = parameter("", _MATCHER_WEIGHTS)
-    working_px: int = parameter(640, "The longest side that the stereo network sees.", limits=(64, 2048))
+    working_px: int = parameter(640, "Stereo shrinks images to the pixels of a 5:4 one this wide.", limits=(MIN_WORKING_PX, MAX_WORKING_PX))
     cloud_stride: int = parameter(4, "The cloud takes every n-th pixel of every n-th row.", limits=(1, 64))
 
 
@@ -113,7 +114,7 @@ class DepthParameters(PerceptionParameters):
 class FeatureParameters(PerceptionParameters):
     weights: str = parameter("", _MATCHER_WEIGHTS)
     max_tracks: int = parameter(1024, "The most features in a frame.", limits=(1, 8192))
-    tracking_px: int = parameter(384, "The longest side that the tracker's network sees.", limits=(64, 2048))
+    tracking_px: int = parameter(384, "The tracker shrinks images to the pixels of a 5:4 one this wide.", limits=(MIN_WORKING_PX, MAX_WORKING_PX))
 
 
 @dataclass(frozen=True)

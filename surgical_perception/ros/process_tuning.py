@@ -1,15 +1,14 @@
 """Settings for a process that moves large images, to be made before ROS, OpenCV and torch load."""
 
-import ctypes
 import os
 import shutil
 from pathlib import Path
 
 from surgical_perception.camera.limits import MAX_SIDE_PX
 from surgical_perception.resources import share_path
+from surgical_perception.runtime.memory import reuse_freed_memory
 
 _MB = 2**20
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _SHARED_MEMORY_NEEDED_MB = 512  # a 128 MB segment for each of the processes that may start at once
 _LAB_TRANSPORT_VARIABLES = (
     "FASTRTPS_DEFAULT_PROFILES_FILE",
@@ -20,10 +19,7 @@ _LAB_TRANSPORT_VARIABLES = (
 
 def tune_process() -> str | None:
     """Returns a warning if large images will be slow."""
-    # Otherwise every message's buffer goes back to the kernel, and is faulted in again for the next.
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_THRESHOLD, 32 * _MB)
-    libc.mallopt(_M_TRIM_THRESHOLD, 128 * _MB)
+    reuse_freed_memory()
     # torch's threads would spin while they wait, which is many times slower when the driver needs a core too.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # A small JPEG or PNG can claim to be gigabytes large.

@@ -22,11 +22,11 @@ _CAPTURING = threading.Lock()
 class _Graph:
     """`forward` for one set of input shapes, on buffers of its own."""
 
-    def __init__(self, forward: Forward, examples: Inputs, device: torch.device) -> None:
+    def __init__(self, forward: Forward, examples: Inputs, kept: int, device: torch.device) -> None:
         self.forward = forward
         self.calls = 0
         self.inputs = [None if x is None else x.to(device, copy=True) for x in examples]
-        self._device = device
+        self._kept, self._device = kept, device
         self.captured: tuple[torch.cuda.CUDAGraph, tuple[Tensor, ...]] | None = None
 
     def capture(self, forward: Forward) -> None:
@@ -40,16 +40,22 @@ class _Graph:
             # A shared one is freed under the graph as soon as any code uses torch.compile's graphs.
             unused = torch.cuda.Stream(stream.device, priority=-1)
             with torch.cuda.graph(graph, stream=unused, capture_error_mode="thread_local"):
-                outputs = forward(*self.inputs)
+                outputs = self._feed_back(forward(*self.inputs))
         self.captured = graph, outputs
 
+    def _feed_back(self, outputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """State that the next call will pass in again is moved there inside the graph, where it is free."""
+        split = len(outputs) - self._kept
+        buffers = [x for x in self.inputs[max(len(self.inputs) - self._kept, 0) :] if x is not None]
+        if not buffers or [x.shape for x in buffers] != [x.shape for x in outputs[split:]]:
+            return outputs
+        torch._foreach_copy_(buffers, list(outputs[split:]))
+        return *outputs[:split], *buffers
+
     def run(self, inputs: Inputs) -> tuple[Tensor, ...]:
-        pairs = [(b, x) for b, x in zip(self.inputs, inputs, strict=True) if b is not None and x is not None]
-        if on_device := [(buffer, value) for buffer, value in pairs if value.is_cuda]:
-            torch._foreach_copy_([buffer for buffer, _ in on_device], [value for _, value in on_device])
         # The driver uploads through pinned buffers of its own, faster than one thread can fill ours.
-        for buffer, value in pairs:
-            if not value.is_cuda:
+        for value, buffer in zip(inputs, self.inputs, strict=True):
+            if buffer is not None and value is not None and value is not buffer:
                 buffer.copy_(value, non_blocking=True)
         # Held here, because the compiler's thread may replace it while it runs.
         self._running = self.captured
@@ -60,16 +66,17 @@ class _Graph:
 
 
 class GraphCache:
-    def __init__(self, forward: Forward, compiled: Forward | None, device: torch.device) -> None:
+    def __init__(self, forward: Forward, compiled: Forward | None, kept: int, device: torch.device) -> None:
+        self._kept = kept
         self._forward, self._compiled, self._device = forward, compiled, device
         self._graphs: dict[tuple[torch.Size | None, ...], _Graph] = {}
         self._compilers: list[threading.Thread] = []
         self._pinned_results: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
 
-    def run(self, inputs: Inputs, kept: int) -> tuple[list[np.ndarray], list[Tensor]]:
+    def run(self, inputs: Inputs) -> tuple[list[np.ndarray], list[Tensor]]:
         with torch.cuda.device(self._device):
             outputs = self._graph_for(inputs).run(inputs)
-            split = len(outputs) - kept
+            split = len(outputs) - self._kept
             arrays = [self._download(x) for x in outputs[:split]]
             torch.cuda.current_stream().synchronize()
         return arrays, list(outputs[split:])
@@ -80,7 +87,7 @@ class GraphCache:
 
     def _graph_for(self, inputs: Inputs) -> _Graph:
         key = tuple(None if x is None else x.shape for x in inputs)
-        graph = self._graphs.pop(key, None) or _Graph(self._forward, inputs, self._device)
+        graph = self._graphs.pop(key, None) or _Graph(self._forward, inputs, self._kept, self._device)
         self._graphs[key] = graph
         if len(self._graphs) > _MAX_GRAPHS:
             del self._graphs[next(iter(self._graphs))]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from surgical_perception.runtime.cuda import GraphCache
 from surgical_perception.runtime.device import fast_dtype
+from surgical_perception.runtime.memory import reuse_freed_memory
 
 
 class Runner:
@@ -17,7 +18,7 @@ class Runner:
     Arrays are uploaded; tensors must be on the device already, and None is passed on.
     The outputs come back as arrays that
     are the caller's to keep, except the last `kept`: those stay tensors on the device, valid until the
-    next call, which may take them as inputs. One thread at a time may call a runner.
+    next call, which may take them as its last inputs. One thread at a time may call a runner.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class Runner:
         compile: bool = False,
         dtype: torch.dtype | None = None,
     ) -> None:
+        reuse_freed_memory()
         self.device = device
         self._dtype = dtype or fast_dtype(device)
         self._kept = kept
@@ -42,12 +44,12 @@ class Runner:
         self._graphs = None
         if device.type == "cuda":
             compiled = self._in_low_precision(torch.compile(module, dynamic=False)) if compile else None
-            self._graphs = GraphCache(self._in_low_precision(module), compiled, device)
+            self._graphs = GraphCache(self._in_low_precision(module), compiled, kept, device)
 
     def __call__(self, *inputs: np.ndarray | Tensor | None) -> tuple[list[np.ndarray], list[Tensor]]:
         tensors = [_as_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
         if self._graphs:
-            return self._graphs.run(tensors, self._kept)
+            return self._graphs.run(tensors)
         outputs = list(self._in_low_precision(self._module)(*tensors))
         split = len(outputs) - self._kept
         return [x.contiguous().numpy() for x in outputs[:split]], outputs[split:]

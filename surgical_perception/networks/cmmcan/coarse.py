@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from surgical_perception.networks.attention import attend
 from surgical_perception.networks.cmmcan.layers import cell_centres, window_offsets
 
-_HEADS = 3
+_HEAD_WIDTH = 32
 
 
 class Attention(nn.Module):
@@ -22,9 +23,8 @@ class Attention(nn.Module):
         self.feed = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width))
 
     def forward(self, tokens: Tensor, others: Tensor) -> Tensor:
-        parts = (self.q(self.norm(tokens)), *self.kv(self.norm(others)).chunk(2, dim=-1))
-        q, k, v = (part.unflatten(-1, (_HEADS, -1)).transpose(1, 2) for part in parts)
-        tokens = tokens + self.merge(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        k, v = self.kv(self.norm(others)).chunk(2, dim=-1)
+        tokens = tokens + self.merge(attend(self.q(self.norm(tokens)), k, v, _HEAD_WIDTH))
         return tokens + self.feed(self.feed_norm(tokens))
 
 
@@ -71,8 +71,9 @@ class Propagation(nn.Module):
     def forward(self, tokens: Tensor, match: CoarseMatch, height: int, width: int) -> Tensor:
         q, k = self.qk(tokens).chunk(2, dim=-1)
         flow, log_confidence = match.flow.detach(), match.log_confidence.detach()
-        cells = cell_centres(height, width, 1, tokens.device).flatten(2).mT
-        apart = (cells[:, :, None] - cells[:, None]).square().sum(-1).log1p()
+        rows, columns = (torch.arange(float(n), device=tokens.device) for n in (height, width))
+        down, across = ((line[:, None] - line).square() for line in (rows, columns))
+        apart = (down[:, None, :, None] + 1 + across[:, None]).log().view(height * width, -1)
         nearness, weight = self.log_nearness.exp()
         # A false match is alone with its flow, however confident it is.
         grid = flow.mT.unflatten(2, (height, width))

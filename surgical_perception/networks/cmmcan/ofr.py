@@ -51,9 +51,13 @@ class Ofr(nn.Module):
         target = cell_centres(height, width, 1, a.device) + flow.detach() / self.stride
         warped = normalise(sample_at(b.float(), target.permute(0, 2, 3, 1)).to(a.dtype))
         cosine = correlate(a, warped, self.radius) / a.shape[1]
-        weights = (cosine.float() * self.log_sharpness.exp()).softmax(-1)
+        # A softmax, spelt out: torch's is slow over so few values, and cosines cannot overflow.
+        weights = (cosine.float() * self.log_sharpness.exp()).exp()
         with torch.autocast(a.device.type, enabled=False):
-            peak = (weights @ window_offsets(self.radius, a.device).T).permute(0, 3, 1, 2)
+            moments = (
+                F.pad(window_offsets(self.radius, a.device), (0, 0, 0, 1), value=1) @ weights.flatten(1, 2).mT
+            )
+        peak = (moments[:, :2] / moments[:, 2:]).unflatten(2, (height, width))
         smooth = F.avg_pool2d(flow.detach(), 3, 1, 1, count_include_pad=False)
         roughness = ((flow.detach() - smooth) / self.stride).clamp(-2, 2)
         is_rig = torch.zeros_like(flow[:, :1]) if rig is None else rig.expand(-1, 1, height, width)
