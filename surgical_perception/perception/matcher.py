@@ -19,6 +19,7 @@ from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 
 _MIN_LOGIT = 2.2  # Nine to one that a match is within 3 px.
+_MIN_CANDIDATES = 20  # Fewer are one small patch that looks alike by chance.
 _CELL = 3  # One candidate in this many cells of the flow, each way.
 
 
@@ -75,6 +76,7 @@ class Matcher:
         if max_matches < 1:
             raise UserError(f"max_matches must be 1 or more, not {max_matches}")
         (rows,), _ = self.runner(a, b)
-        rows = rows[np.isfinite(rows[:, 4])]
+        found = np.isfinite(rows[:, 4])
+        rows = rows[found & (found.sum() >= _MIN_CANDIDATES)]
         rows = rows[spread_evenly(rows[:, :2], rows[:, 4], max_matches, a.shape)]
         return Matches(rows[:, :2].copy(), rows[:, 2:4].copy(), 1 / (1 + np.exp(-rows[:, 4])))

@@ -20,14 +20,14 @@ def polish_across(greys: Tensor, flow: Tensor) -> Tensor:
     )
     both, error = left + right, left - right
     slope = F.pad(both[..., 2:] - both[..., :-2], (1, 1)) / 4
-    error = error - _local_mean(error, 8)  # The eyes are not exposed alike.
-    pull, firmness, noise = _local_mean(
+    error = error - local_mean(error, 8)  # The eyes are not exposed alike.
+    pull, firmness, noise = local_mean(
         torch.cat([slope * error, slope * slope, error * error], dim=1), 4
     ).split(1, 1)
     step = pull / (firmness + (noise + 5e-6) / (_WINDOW_PIXELS * _PRIOR_PX**2))
     return flow[:, :1] + step.clamp(-_MAX_STEP_PX, _MAX_STEP_PX)
 
 
-def _local_mean(planes: Tensor, cell: int) -> Tensor:
+def local_mean(planes: Tensor, cell: int) -> Tensor:
     coarse = F.interpolate(planes, scale_factor=1 / cell, mode="bilinear", antialias=True)
     return F.interpolate(coarse, planes.shape[2:], mode="bilinear")

@@ -20,7 +20,7 @@ WARN_ABOVE_PX = 1.0
 MAX_DEPTH_M = 1.0  # No body is deeper, and such a disparity is mostly error.
 _PROBE = (24, 32)
 _MIN_MATCHES = 12
-_INVERTED = -0.45
+_INVERTED = -0.3  # Stereo and monocular relief correlate at 0.6 to 1 when the eyes are in order.
 _JUDGE_EVERY_FRAMES = 10
 
 

@@ -18,12 +18,12 @@ from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.layers import cell_centres
 from surgical_perception.perception import dense
 from surgical_perception.perception.optics import maps_on
-from surgical_perception.perception.polish import polish_across
+from surgical_perception.perception.polish import local_mean, polish_across
 from surgical_perception.perception.rig_check import MAX_DEPTH_M, RigCheck, RigChecker, probe_of
 from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 
-_MIN_LOGIT = -1.0  # Of being visible and within 3 px at the working size.
+_MIN_CHANCE, _MIN_CHANCE_AROUND = 0.3, 0.5  # Of being visible and within 3 px at the working size.
 _VOUCHED_CELLS = 4
 _EDGE_PX = 2.5  # A step in disparity that is not interpolated across.
 
@@ -61,7 +61,9 @@ class StereoFrame(nn.Module):
         in_both = fields[:1] * sample_at(dilate(fields[1:], 3), targets, size) > 0.3
         # The surroundings tell the depth of a glint, but not of a burnt-out patch.
         burnt_out = dilate(erode((half[:1] > 0.97).float(), 5), 5) > 0
-        known = in_both & ~burnt_out & (logits[:, 1:] > _MIN_LOGIT)
+        # A doubtful cell among sure ones is mostly right; a hopeful one among doubtful ones is not.
+        chance = logits[:, 1:].sigmoid()
+        known = in_both & ~burnt_out & (chance > _MIN_CHANCE) & (local_mean(chance, 8) > _MIN_CHANCE_AROUND)
         confidence = F.interpolate(logits[:, :1].sigmoid(), (height, width), mode="bilinear")
         # Where the rig's vertical error pushes a few rows out of the other eye, the rows beside them vouch.
         outside = (targets[:, None, ..., 1] - (size[0] - 1) / 2).abs() > size[0] / 2 - 3

@@ -69,10 +69,11 @@ class TrackerFrame(nn.Module):
         else:
             anchors = patches.cut(view.fine, points)
 
-        cell = max(2, round((clear.numel() / (1.6 * len(tracks))) ** 0.5))
+        cell = max(2, round((clear.numel() / (3 * len(tracks))) ** 0.5))
         # A candidate beside a track would be that track again.
-        taken = dilate(_marked(points, scores, size, clear), cell // 2 * 2 + 1)
-        corners = patches.corner_strength(view.grey) * erode(clear, 5) * (taken == 0)
+        taken = dilate(_marked(points, scores, size, clear), (cell + 1) // 2 * 2 + 1)
+        corners = patches.corner_strength(view.grey)
+        corners = corners * (corners >= dilate(corners, 3)) * erode(clear, 5) * (taken == 0)
         strength, cells = dense.best_per_cell(corners, cell)
         points = torch.cat([points, dense.moved(cells, corners.shape[2:], size)])
         scores = torch.cat([scores, torch.where(strength > _MIN_CORNER, strength / (strength + 1e-3), 0)])

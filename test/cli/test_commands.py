@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from surgical_perception import MonoDepth
+from surgical_perception.resources import share_path
 from surgical_perception.runtime.weights import shipped_depth_weights
 from surgical_perception.sources.images import write_image
 from surgical_perception.sources.rendered import RenderedSource
@@ -67,5 +68,47 @@ def test_evaluate_scores_a_perfect_estimate_as_perfect(folder, tmp_path):
 
 def test_benchmark_reports_the_ratio_of_its_times():
     table = run("benchmark", "--width", 320, "--height", 256, "--seconds", 0.01, "--no-compile")
-    (paper, _), (ours, ratio) = np.array(re.findall(r"([\d.]+) +([\d.]+)x", table)[:2], float)
-    assert ratio == pytest.approx(paper / ours, rel=0.02, abs=0.06)
+    rows = np.array(re.findall(r"([\d.]+) +([\d.]+)x ", table), float).reshape(4, 2, 2)
+    assert rows[:, 1, 1] == pytest.approx(rows[:, 0, 0] / rows[:, 1, 0], rel=0.02, abs=0.06)
+
+
+def test_match_saves_a_table_and_a_picture(folder, tmp_path):
+    a = cv2.imread(str(folder / "000000.png"))
+    cv2.imwrite(str(tmp_path / "b.png"), np.roll(a, (3, 7), (0, 1)))
+    run("match", folder / "000000.png", tmp_path / "b.png", "--out", tmp_path / "m.png", "--max-matches", 50)
+    table = np.genfromtxt(tmp_path / "m.csv", delimiter=",", names=True)
+    assert len(table) == 50
+    assert np.median([table["x_b"] - table["x_a"], table["y_b"] - table["y_a"]], axis=1) == pytest.approx(
+        [7, 3], abs=0.1
+    )
+    assert cv2.imread(str(tmp_path / "m.png")).shape == (128, 320, 3)
+    assert "exists" in run(
+        "match", tmp_path / "b.png", tmp_path / "b.png", "--out", tmp_path / "b.png", status=1
+    )
+
+
+def test_a_matcher_trained_further_is_scored_beside_its_peers(folder, tmp_path):
+    options = ("--scenes", 2, "--steps", 2, "--batch", 4, "--learning-rate", 1e-5)
+    run(
+        "train",
+        "matcher",
+        tmp_path,
+        "--stills",
+        folder,
+        "--start-from",
+        share_path("models", "cmmcan.safetensors"),
+        *options,
+    )
+    table = run(
+        "evaluate", "matcher", "--stills", folder, "--warps", 1, "--weights", tmp_path / "last.safetensors"
+    )
+    means = {name: float(auc) for name, auc in map(str.split, table.splitlines()[-5:])}
+    assert means.pop("ours") > max(0.8, *means.values())
+
+
+def test_evaluate_stereo_scores_every_method_in_every_condition():
+    rows = re.findall(
+        r"(ours|SGBM|DIS) +[\d.]+ +([\d.]+)", run("evaluate", "stereo", "rendered", "--scenes", 1)
+    )
+    ours, sgbm, _ = np.array([bad for _, bad in rows], float).reshape(3, 3).T
+    assert ours[1] < 0.2 < 0.5 < sgbm[1]

@@ -10,17 +10,11 @@ from surgical_perception import Calibration, MonoDepth, UserError
 from surgical_perception.evaluation.depth import score_depth
 from surgical_perception.evaluation.reference_depth import frames_with_depth
 from surgical_perception.runtime.weights import load_depth_network
-from surgical_perception.sources.rendered import RenderedSource
 
 
 @pytest.fixture(scope="module")
 def model(device):
     return MonoDepth(device=device)
-
-
-@pytest.fixture(scope="module")
-def frames():
-    return [next(iter(RenderedSource(seed, 320, 256))) for seed in range(100, 106)]
 
 
 def behind_border(image, black=(0, 0, 0)):
