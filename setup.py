@@ -37,9 +37,11 @@ setup(
             "ros-rclpy[fastrtps]==7.1.6",
             "ros-sensor-msgs==5.3.6",
             "ros-diagnostic-msgs==5.3.6",
+            "ros-geometry-msgs==5.3.6",
+            "ros-rosgraph-msgs==2.0.3",
             "ros-stereo-msgs==5.3.6",
         ],
-        "test": ["cv-bridge", "hypothesis", "pytest"],
+        "test": ["cv-bridge", "hypothesis", "mcap", "pytest"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
 )

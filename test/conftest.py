@@ -48,6 +48,49 @@ def installed(checkout, tmp_path_factory):
     return prefix, next(prefix.glob("lib/*/site-packages"))
 
 
+@pytest.fixture(scope="session")
+def scared_truth(tmp_path_factory):
+    """The rendered frames behind `scared_root`, by folder."""
+    from data_trees import write_scared
+
+    return write_scared(tmp_path_factory.getbasetemp() / "scared")
+
+
+@pytest.fixture(scope="session")
+def scared_root(scared_truth, tmp_path_factory):
+    """dataset_1/keyframe_1 (3 frames), dataset_1/keyframe_5 (still), dataset_8/keyframe_0 (2; no still)
+    and dataset_9/keyframe_0 (2; video only)."""
+    return tmp_path_factory.getbasetemp() / "scared"
+
+
+@pytest.fixture(scope="session")
+def hamlyn_truth(tmp_path_factory):
+    """The rendered frames behind `hamlyn_root`, by folder."""
+    from data_trees import write_hamlyn
+
+    return write_hamlyn(tmp_path_factory.getbasetemp() / "hamlyn")
+
+
+@pytest.fixture(scope="session")
+def hamlyn_root(hamlyn_truth, tmp_path_factory):
+    """rectified01 and rectified14, of 2 frames each."""
+    return tmp_path_factory.getbasetemp() / "hamlyn"
+
+
+@pytest.fixture(scope="session")
+def serv_ct_truth(tmp_path_factory):
+    """The rendered frames behind `serv_ct_root`, by folder."""
+    from data_trees import write_serv_ct
+
+    return write_serv_ct(tmp_path_factory.getbasetemp() / "serv_ct")
+
+
+@pytest.fixture(scope="session")
+def serv_ct_root(serv_ct_truth, tmp_path_factory):
+    """Experiment_1 (2 pairs) and Experiment_2 (1)."""
+    return tmp_path_factory.getbasetemp() / "serv_ct"
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

@@ -5,16 +5,24 @@ from pathlib import Path
 from surgical_perception.errors import UserError
 from surgical_perception.sources.folder import FolderSource
 from surgical_perception.sources.frame import Frame, Source
+from surgical_perception.sources.hamlyn import HamlynSource
 from surgical_perception.sources.images import is_image_name
+from surgical_perception.sources.scared import ScaredSource
+from surgical_perception.sources.serv_ct import ServCtSource
 from surgical_perception.sources.video import VideoSource
 
 __all__ = ["Frame", "Source", "open_source"]
 
 
-def open_source(source: str | Path, stereo: bool = False) -> Source:
-    """A video, an image, a folder of images or stereo pairs, or ("" or "rendered") the rendered scene.
+_DATA_SETS = (ScaredSource, HamlynSource, ServCtSource)
+# Where a data set's sequences lie, from the folders above them.
+_SEQUENCES = ("dataset_*/keyframe_*", "keyframe_*", "rectified[0-9][0-9]", "Experiment_[0-9]")
 
-    With `stereo`, every frame has a right view.
+
+def open_source(source: str | Path, stereo: bool = False, truth: bool = False) -> Source:
+    """A data set's sequence, a video, an image, a folder, or ("" or "rendered") the rendered scene.
+
+    With `stereo`, every frame has a right view. With `truth`, frames have the true depth, if there is one.
     """
     if str(source) in ("", "rendered"):
         from surgical_perception.sources.rendered import RenderedSource  # needs torch, which is slow to load
@@ -24,10 +32,22 @@ def open_source(source: str | Path, stereo: bool = False) -> Source:
     path = Path(source).expanduser()
     if not path.exists():
         raise UserError(f"the source {path} does not exist; give a video, an image, a folder or 'rendered'")
-    opened = FolderSource(path) if path.is_dir() or is_image_name(path) else VideoSource(path)
+    opened = _open_path(path)
     if stereo and not opened.is_stereo:
         raise UserError(
             f"the source {path} has no right eye; give a folder with left/ and right/, "
             "or mode:=mono (--mode mono on the command line)"
         )
+    opened.reads_truth = truth
     return opened
+
+
+def _open_path(path: Path) -> Source:
+    if not path.is_dir():
+        return FolderSource(path) if is_image_name(path) else VideoSource(path)
+    for data_set in _DATA_SETS:
+        if any((path / mark).exists() for mark in data_set.MARKS):
+            return data_set(path)
+    if inner := sorted(folder for pattern in _SEQUENCES for folder in path.glob(pattern) if folder.is_dir()):
+        raise UserError(f"{path} is a folder of sequences; give one of them, such as {inner[0]}")
+    return FolderSource(path)

@@ -17,9 +17,9 @@ class FolderSource(Source):
     rate_hz = 25.0
 
     def __init__(self, path: Path) -> None:
-        self._left = _list_images(path / "left" if (path / "left").is_dir() else path)
+        self._left = list_images(path / "left" if (path / "left").is_dir() else path)
         self._right = (
-            _list_images(path / "right") if (path / "left").is_dir() and (path / "right").is_dir() else []
+            list_images(path / "right") if (path / "left").is_dir() and (path / "right").is_dir() else []
         )
         if self._right and len(self._right) != len(self._left):
             raise UserError(
@@ -48,7 +48,7 @@ class FolderSource(Source):
             )
 
 
-def _list_images(path: Path) -> list[Path]:
+def list_images(path: Path) -> list[Path]:
     files = [path] if path.is_file() else find_images(path)
     if not files:
         raise UserError(f"{path} holds no images ({' '.join(IMAGE_SUFFIXES)}); give the folder that has them")

@@ -14,14 +14,29 @@ IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tif
 
 
 def read_image(path: str | Path) -> NDArray[np.uint8]:
-    try:
-        encoded = np.fromfile(path, dtype=np.uint8)
-    except OSError as error:
-        raise UserError(f"cannot read the image {path}: {error.strerror}") from error
-    image = decode_image(encoded)
+    image = decode_image(_read_encoded(path))
     if image is None:
         raise UserError(f"cannot decode {path}: it is cut short, damaged or not an image")
     return image
+
+
+def read_depth_png(path: Path, metres_per_step: float, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """Metres from a 16-bit image, in which 0 is unknown."""
+    encoded = _read_encoded(path)
+    steps = cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED) if encoded.size else None
+    if steps is None or steps.dtype != np.uint16 or steps.shape != shape:
+        raise UserError(
+            f"cannot decode {path}: it is cut short, or not a 16-bit depth image of {shape[1]}x{shape[0]}; "
+            "copy it again"
+        )
+    return np.where(steps > 0, steps * metres_per_step, np.nan).astype(np.float32)
+
+
+def _read_encoded(path: str | Path) -> NDArray[np.uint8]:
+    try:
+        return np.fromfile(path, dtype=np.uint8)
+    except OSError as error:
+        raise UserError(f"cannot read the image {path}: {error.strerror}") from error
 
 
 def decode_image(encoded: NDArray[np.uint8]) -> NDArray[np.uint8] | None:

@@ -1,7 +1,7 @@
 """Frames from a video file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -28,14 +28,20 @@ class VideoSource(Source):
             raise UserError(f"the video {path} states no frame rate; encode it again, with ffmpeg for one")
 
     def __iter__(self) -> Iterator[Frame]:
+        return self.frames()
+
+    def frames(self, wanted: Container[int] | None = None) -> Iterator[Frame]:
+        """Frames that are not `wanted` are decoded, as later ones depend on them, but not converted."""
         capture = self._open()
         count, time_s = 0, 0.0
         try:
-            while (bgr := capture.read()[1]) is not None:
+            while capture.grab():
                 # Raw streams have no times of their own.
                 time_s = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 or count / self.rate_hz
-                rgb = cast("NDArray[np.uint8]", cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr))
-                yield Frame(rgb, time_s, f"{count:06d}")
+                if wanted is None or count in wanted:
+                    bgr = capture.retrieve()[1]
+                    rgb = cast("NDArray[np.uint8]", cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr))
+                    yield Frame(rgb, time_s, f"{count:06d}")
                 count += 1
         finally:
             capture.release()
