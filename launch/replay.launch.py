@@ -1,17 +1,28 @@
 """Plays a source as the camera, and runs depth.launch.py and features.launch.py on it."""
 
 from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument
 from launch.substitutions import LaunchConfiguration
 
 from surgical_perception.ros import launching
-from surgical_perception.ros.parameters import DepthParameters, FeatureParameters, ReplayParameters
+from surgical_perception.ros.parameters import (
+    LAUNCH_ARGUMENTS,
+    DepthParameters,
+    FeatureParameters,
+    ReplayParameters,
+)
 
 
 def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
             *launching.arguments(
-                ReplayParameters, DepthParameters, FeatureParameters, leave_out={"wait_for"}
+                ReplayParameters, DepthParameters, FeatureParameters, leave_out={"wait_for", "use_sim_time"}
+            ),
+            DeclareLaunchArgument(
+                "use_sim_time",
+                default_value=LaunchConfiguration("clock"),
+                description=LAUNCH_ARGUMENTS["use_sim_time"].description,
             ),
             launching.include("depth.launch.py"),
             launching.include(

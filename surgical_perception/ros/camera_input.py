@@ -16,10 +16,10 @@ from surgical_perception.camera.pairing import Pairing
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.ros.eye_input import EyeInput
-from surgical_perception.ros.image_messages import rgb_from_message, stamp_ns_of
 from surgical_perception.ros.parameters import PerceptionParameters
 from surgical_perception.ros.report import Report
 from surgical_perception.ros.topics import camera_topics, explain_silence
+from surgical_perception.sources.image_decoding import rgb_from_message, stamp_ns_of
 
 Messages = tuple[Image | CompressedImage, ...]  # one for each eye, left first
 

@@ -21,10 +21,10 @@ from sensor_msgs.msg import Image, PointCloud2
 from surgical_perception.errors import UserError
 from surgical_perception.ros import feature_node
 from surgical_perception.ros.depth_node import METRIC, RELATIVE
-from surgical_perception.ros.image_messages import depth_from_message, rgb_from_message, stamp_ns_of
 from surgical_perception.ros.parameters import Value
 from surgical_perception.ros.process_tuning import tune_process
 from surgical_perception.ros.processes import confine_to_loopback, node_command, running
+from surgical_perception.sources.image_decoding import depth_from_message, rgb_from_message, stamp_ns_of
 
 _PATIENCE_S = 600  # the first run downloads the backbone
 

@@ -19,11 +19,11 @@ from surgical_perception.ros.geometry_messages import (
     cloud_message,
     colored_points,
     disparity_message,
-    output_camera,
 )
 from surgical_perception.ros.image_messages import image_message
 from surgical_perception.ros.parameters import DepthParameters
 from surgical_perception.ros.perception_node import PerceptionNode
+from surgical_perception.sources.message_fields import output_camera
 
 if TYPE_CHECKING:
     from surgical_perception.perception.mono_depth import MonoDepth, MonoDepthResult

@@ -7,9 +7,10 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.errors import UserError
-from surgical_perception.ros.geometry_messages import calibration_from_message
 from surgical_perception.ros.matching_subscription import MatchingSubscription
 from surgical_perception.ros.topics import EyeTopics
+from surgical_perception.sources.bag_topics import is_rectified
+from surgical_perception.sources.message_fields import calibration_from_message
 
 
 class EyeInput:
@@ -23,9 +24,8 @@ class EyeInput:
     ) -> None:
         """A `calibration` wins over the topic."""
         self._info_topic = topics.info
-        # image_proc's rectified topics share their CameraInfo with the raw ones.
         self._is_rectified = (
-            "/image_rect" in topics.image if rectification == "auto" else rectification == "skip"
+            is_rectified(topics.image) if rectification == "auto" else rectification == "skip"
         )
         self._from_file = calibration and self._for_these_images(calibration)
         self._info: CameraInfo | None = None

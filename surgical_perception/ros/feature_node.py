@@ -13,10 +13,12 @@ from std_msgs.msg import Header
 
 from surgical_perception.pictures import draw_tracks
 from surgical_perception.ros.camera_input import View
-from surgical_perception.ros.geometry_messages import camera_info_message, cloud_message, output_camera
-from surgical_perception.ros.image_messages import image_message, stamp_ns_of
+from surgical_perception.ros.geometry_messages import camera_info_message, cloud_message
+from surgical_perception.ros.image_messages import image_message
 from surgical_perception.ros.parameters import FeatureParameters
 from surgical_perception.ros.perception_node import PerceptionNode
+from surgical_perception.sources.image_decoding import stamp_ns_of
+from surgical_perception.sources.message_fields import output_camera
 
 if TYPE_CHECKING:
     from surgical_perception.perception.tracker import Tracks

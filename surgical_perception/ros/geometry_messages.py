@@ -1,19 +1,18 @@
-"""CameraInfo, DisparityImage and PointCloud2 messages."""
+"""CameraInfo, PoseStamped, DisparityImage and PointCloud2 messages."""
 
-from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
 from numpy.typing import NDArray
 from sensor_msgs.msg import CameraInfo, PointCloud2, PointField, RegionOfInterest
 from std_msgs.msg import Header
 from stereo_msgs.msg import DisparityImage
 
-from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.calibration import Calibration, Matrix
 from surgical_perception.camera.stereo_calibration import StereoCalibration
-from surgical_perception.errors import UserError
 from surgical_perception.ros.image_messages import fill_data, image_message
+from surgical_perception.sources.message_fields import camera_info_fields, pose_fields
 
 _NEAREST_M = 0.015
 _FIELD_TYPES = {"float32": PointField.FLOAT32, "uint32": PointField.UINT32}
@@ -21,44 +20,15 @@ _FIELD_TYPES = {"float32": PointField.FLOAT32, "uint32": PointField.UINT32}
 _COLORED_POINT = np.dtype([(name, np.float32) for name in ("x", "y", "z", "rgb")])
 
 
-def calibration_from_message(info: CameraInfo) -> Calibration:
-    """The camera of the images that come with `info`, after its region of interest and binning."""
-    if not info.k.any():
-        raise UserError("K is all zeros, as from an uncalibrated camera")
-    # Single-camera drivers often leave what they do not use empty.
-    distorted = any(info.d) or info.distortion_model == "equidistant"
-    calibration = Calibration(
-        info.width,
-        info.height,
-        K=info.k,
-        D=np.array(info.d) if distorted else np.zeros(5),
-        R=info.r if info.r.any() else np.eye(3),
-        P=info.p if info.p.any() else np.column_stack([info.k.reshape(3, 3), np.zeros(3)]),
-        distortion_model=info.distortion_model if distorted else "plumb_bob",
-    )
-    roi = info.roi
-    if roi.width or roi.height:
-        calibration = calibration.cropped(roi.x_offset, roi.y_offset, roi.width, roi.height)
-    return calibration.binned(info.binning_x or 1, info.binning_y or 1)
-
-
-@lru_cache(maxsize=1)
-def output_camera(calibration: Calibration) -> Calibration:
-    # A right eye's P holds its offset from the left, but what one eye gives is in that eye's own frame.
-    camera = calibration.rectified()
-    return replace(camera, P=camera.K @ np.eye(3, 4))
-
-
 def camera_info_message(calibration: Calibration, header: Header) -> CameraInfo:
-    return CameraInfo(
-        header=header,
-        width=calibration.width,
-        height=calibration.height,
-        distortion_model=calibration.distortion_model,
-        d=calibration.D.tolist(),
-        k=calibration.K.flatten(),
-        r=calibration.R.flatten(),
-        p=calibration.P.flatten(),
+    fields = camera_info_fields(calibration)
+    return CameraInfo(header=header, d=fields.pop("d").tolist(), **fields)
+
+
+def pose_message(camera_to_world: Matrix, header: Header) -> PoseStamped:
+    position, orientation = pose_fields(camera_to_world)
+    return PoseStamped(
+        header=header, pose=Pose(position=Point(**position), orientation=Quaternion(**orientation))
     )
 
 

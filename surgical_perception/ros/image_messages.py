@@ -1,4 +1,4 @@
-"""Image messages to arrays and back. cv_bridge would do this, but its builds fail under NumPy 2."""
+"""Arrays to image messages. cv_bridge would do this, but its builds fail under NumPy 2."""
 
 from typing import Any
 
@@ -8,49 +8,12 @@ from numpy.typing import NDArray
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from surgical_perception.camera.limits import MAX_SIDE_PX, MIN_SIDE_PX
-from surgical_perception.errors import UserError
-from surgical_perception.sources.images import decode_image
-
-# Channels, and the conversion to RGB. OpenCV names a Bayer pattern by its second row, ROS by its first.
-_LAYOUTS = {
-    "rgb": (3, None),
-    "bgr": (3, cv2.COLOR_BGR2RGB),
-    "rgba": (4, cv2.COLOR_RGBA2RGB),
-    "bgra": (4, cv2.COLOR_BGRA2RGB),
-    "mono": (1, cv2.COLOR_GRAY2RGB),
-    "bayer_rggb": (1, cv2.COLOR_BayerBG2RGB),
-    "bayer_bggr": (1, cv2.COLOR_BayerRG2RGB),
-    "bayer_gbrg": (1, cv2.COLOR_BayerGR2RGB),
-    "bayer_grbg": (1, cv2.COLOR_BayerGB2RGB),
-}
-# Bytes a channel, then the layout.
-ENCODINGS: dict[str, tuple[int, int, int | None]] = {
-    **{f"{name}{8 * size}": (size, *layout) for name, layout in _LAYOUTS.items() for size in (1, 2)},
-    **dict.fromkeys(("uyvy", "yuv422"), (1, 2, cv2.COLOR_YUV2RGB_UYVY)),
-    **dict.fromkeys(("yuyv", "yuv422_yuy2"), (1, 2, cv2.COLOR_YUV2RGB_YUY2)),
-    "8UC1": (1, *_LAYOUTS["mono"]),
-}
-
-
-class BrokenFrame(UserError):
-    """`cause` is the short name under which the frame is counted as dropped."""
-
-    def __init__(self, cause: str, message: str) -> None:
-        super().__init__(message)
-        self.cause = cause
-
-
-def rgb_from_message(message: Image | CompressedImage) -> NDArray[np.uint8]:
-    """For rgb8 this is a view of the message, not a copy."""
-    return _from_raw(message) if isinstance(message, Image) else _from_compressed(message)
+from surgical_perception.sources.message_fields import image_fields
 
 
 def image_message(pixels: NDArray[Any], header: Header) -> Image:
     """rgb8 from HxWx3 uint8, or 32FC1 from HxW float32."""
-    encoding = {("uint8", (3,)): "rgb8", ("float32", ()): "32FC1"}[pixels.dtype.name, pixels.shape[2:]]
-    height, width = pixels.shape[:2]
-    message = Image(header=header, height=height, width=width, encoding=encoding, step=pixels[0].nbytes)
+    message = Image(header=header, **image_fields(pixels))
     fill_data(message, pixels)
     return message
 
@@ -61,68 +24,6 @@ def compressed_message(rgb: NDArray[np.uint8], header: Header) -> CompressedImag
     return message
 
 
-def depth_from_message(message: Image) -> NDArray[np.float32]:
-    """Reads back what `image_message` wrote."""
-    return np.frombuffer(message.data, dtype=np.float32).reshape(message.height, message.width)
-
-
 def fill_data(message: Any, array: NDArray[Any]) -> None:
     # Assigning to `data` would check every byte in Python.
     message.data.frombytes(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
-
-
-def stamp_ns_of(header: Header) -> int:
-    # rclpy's Time refuses the negative stamps that a message can hold.
-    return header.stamp.sec * 10**9 + header.stamp.nanosec
-
-
-def _from_raw(message: Image) -> NDArray[np.uint8]:
-    if message.encoding not in ENCODINGS:
-        raise BrokenFrame(
-            "encoding",
-            f"the encoding {message.encoding!r} is unknown; have the camera send rgb8, bgr8 or yuyv",
-        )
-    size, channels, conversion = ENCODINGS[message.encoding]
-    height, width, step = message.height, message.width, message.step
-    _check_size(width, height)
-    if channels == 2 and width % 2:
-        raise BrokenFrame("size", f"{message.encoding} needs an even width, not {width}; check the driver")
-    row_bytes = width * channels * size
-    if step < row_bytes or len(message.data) < step * (height - 1) + row_bytes:
-        raise BrokenFrame(
-            "short_data",
-            f"{width}x{height} {message.encoding} needs {height} rows of {row_bytes} bytes, "
-            f"but step is {step} and data has {len(message.data)} bytes; check the driver",
-        )
-    # Of 16 bits, only the high byte is read.
-    offset = 1 if size == 2 and not message.is_bigendian else 0
-    shape, strides = (height, width, channels), (step, channels * size, size)
-    return _convert(np.ndarray(shape, np.uint8, message.data, offset, strides), conversion)
-
-
-def _from_compressed(message: CompressedImage) -> NDArray[np.uint8]:
-    rgb = decode_image(np.frombuffer(message.data, dtype=np.uint8))
-    if rgb is None:
-        raise BrokenFrame(
-            "undecodable",
-            f"{len(message.data)} bytes of {message.format!r} are not a whole JPEG or PNG of at most "
-            f"{MAX_SIDE_PX} px a side; check the driver",
-        )
-    _check_size(rgb.shape[1], rgb.shape[0])
-    # image_transport compresses a Bayer mosaic as a grey image, and names the pattern first.
-    original = message.format.partition(";")[0]
-    if original.startswith("bayer") and original in ENCODINGS:
-        return _convert(rgb[..., 0], ENCODINGS[original][2])
-    return rgb
-
-
-def _convert(pixels: NDArray[np.uint8], conversion: int | None) -> NDArray[np.uint8]:
-    return pixels if conversion is None else np.asarray(cv2.cvtColor(pixels, conversion), dtype=np.uint8)
-
-
-def _check_size(width: int, height: int) -> None:
-    if min(width, height) < MIN_SIDE_PX or max(width, height) > MAX_SIDE_PX:
-        raise BrokenFrame(
-            "size",
-            f"the frame is {width}x{height}; have the camera send {MIN_SIDE_PX} to {MAX_SIDE_PX} px a side",
-        )

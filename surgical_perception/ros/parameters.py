@@ -106,7 +106,11 @@ class PerceptionParameters(NodeParameters):
 class DepthParameters(PerceptionParameters):
     weights: str = parameter("", "The monocular model's weights file. If empty, the shipped one.")
     matcher_weights: str = parameter("", _MATCHER_WEIGHTS)
-    working_px: int = parameter(640, "Stereo shrinks images to the pixels of a 5:4 one this wide.", limits=(MIN_WORKING_PX, MAX_WORKING_PX))
+    working_px: int = parameter(
+        640,
+        "Stereo shrinks images to the pixels of a 5:4 one this wide.",
+        limits=(MIN_WORKING_PX, MAX_WORKING_PX),
+    )
     cloud_stride: int = parameter(4, "The cloud takes every n-th pixel of every n-th row.", limits=(1, 64))
 
 
@@ -114,14 +118,19 @@ class DepthParameters(PerceptionParameters):
 class FeatureParameters(PerceptionParameters):
     weights: str = parameter("", _MATCHER_WEIGHTS)
     max_tracks: int = parameter(1024, "The most features in a frame.", limits=(1, 8192))
-    tracking_px: int = parameter(384, "The tracker shrinks images to the pixels of a 5:4 one this wide.", limits=(MIN_WORKING_PX, MAX_WORKING_PX))
+    tracking_px: int = parameter(
+        384,
+        "The tracker shrinks images to the pixels of a 5:4 one this wide.",
+        limits=(MIN_WORKING_PX, MAX_WORKING_PX),
+    )
 
 
 @dataclass(frozen=True)
 class ReplayParameters(NodeParameters):
-    source: str = parameter("rendered", "A video, an image, a folder of images or stereo pairs, or rendered.")
+    source: str = parameter("rendered", "A bag, a data set's sequence, a video, images, or rendered.")
     rate: float = parameter(1.0, "Speed, as a multiple of the source's own.", limits=(0.001, 1000))
     loop: bool = parameter(True, "Start again after the last frame.")
+    clock: bool = parameter(False, "Publish /clock, and stamp frames with the source's own time.")
     wait_for: str = parameter("", "Names of nodes, with commas between, that must subscribe before it plays.")
     wait_limit_s: float = parameter(120.0, "Seconds after which it plays without them.", limits=(0, 3600))
 

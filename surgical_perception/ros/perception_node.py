@@ -13,11 +13,11 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from std_msgs.msg import Header
 
 from surgical_perception.ros.camera_input import CameraInput, Messages, View
-from surgical_perception.ros.image_messages import BrokenFrame, stamp_ns_of
 from surgical_perception.ros.newest import Newest
 from surgical_perception.ros.node import BaseNode
 from surgical_perception.ros.parameters import PerceptionParameters
 from surgical_perception.ros.report import Report
+from surgical_perception.sources.image_decoding import BrokenFrame, stamp_ns_of
 
 if TYPE_CHECKING:
     from surgical_perception.perception.rig_check import RigCheck

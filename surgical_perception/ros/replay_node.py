@@ -3,9 +3,12 @@
 import queue
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from rclpy.duration import Duration
 from rclpy.publisher import Publisher
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
@@ -15,7 +18,10 @@ from surgical_perception.ros.image_messages import compressed_message, image_mes
 from surgical_perception.ros.node import BaseNode
 from surgical_perception.ros.parameters import ReplayParameters
 from surgical_perception.ros.topics import camera_topics
-from surgical_perception.sources import Source, open_source
+from surgical_perception.ros.truth_output import TruthOutput
+from surgical_perception.sources import Frame, Source, open_source
+from surgical_perception.sources.bag_topics import stamp_ns_at
+from surgical_perception.sources.truth import Truth, rectified_truth
 
 _READ_AHEAD_FRAMES = 25  # enough that the rendered scene, which is slow only once, plays at its full rate
 # A subscriber that is already running may stay unseen until DDS announces it again, which it does every 3 s.
@@ -23,77 +29,115 @@ _DISCOVERY_S = 3.5
 # A stalled subscriber never acknowledges, so waiting for that has limits.
 _START_LIMIT, _END_LIMIT = Duration(seconds=1), Duration(seconds=4)
 
-# Seconds of the source's time since the frame before, and the frame for each eye.
-_Cue = tuple[float, list[Image | CompressedImage]]
+
+class _Cue(NamedTuple):
+    gap_s: float  # of the source's time, since the frame before
+    time_s: float
+    images: list[Image | CompressedImage]
+    cameras: list[Calibration]
+    truth: Truth
 
 
 class ReplayNode(BaseNode[ReplayParameters]):
+    _source: Source
+
     def set_up(self) -> None:
         self.read_settings(ReplayParameters)
         eyes = camera_topics(self, self.settings)
         self._images = [self.advertise(eye.image_type, eye.image, depth=5) for eye in eyes]
         self._infos = [self.advertise(CameraInfo, eye.info, depth=5) for eye in eyes]
+        self._truth = TruthOutput(self)
+        # Nothing else would drive the simulated time that this node was told to use.
+        drives_time = self.settings.clock or self.get_parameter("use_sim_time").value
+        self._sim_clock = self.advertise(Clock, "/clock", depth=5) if drives_time else None
         self._cues: queue.Queue[_Cue | Exception | None] = queue.Queue(_READ_AHEAD_FRAMES)
         self.start_thread(self._play)
+
+    def destroy_node(self) -> None:
+        if hasattr(self, "_source"):
+            self._source.close()
+        super().destroy_node()
 
     def _play(self) -> None:
         started_s = time.monotonic()
         self._source = open_source(self.settings.source, self.settings.stereo)
-        self._calibrations = _calibrations_of(self._source, self.settings.stereo)
-        reader = self.start_thread(self._read)
+        if problem := self._source.calibration_problem:
+            self.get_logger().warning(problem)
+        # Costly truth is read only for subscribers, so reading ahead must wait until they are known.
+        self._truth_on_demand = self._source.has_truth and not self._source.reads_truth
+        reader = None if self._truth_on_demand else self.start_thread(self._read)
         deadline_s = started_s + self.settings.wait_limit_s
         self._wait_for_nodes(deadline_s)
-        _wait_until(lambda: self._cues.full() or not reader.is_alive(), deadline_s)
         _wait_until(lambda: time.monotonic() > started_s + _DISCOVERY_S, deadline_s)
-        self._publish_info(self._header_now())
+        running_reader = reader or self.start_thread(self._read)
+        _wait_until(lambda: self._cues.full() or not running_reader.is_alive(), deadline_s)
+        self._publish_info(self._source.cameras_of(None, self.settings.stereo), self._header_at(0))
         _wait_for_delivery(self._infos, _START_LIMIT)
         topics = " and ".join(publisher.topic_name for publisher in self._images)
         self.get_logger().info(f"playing {self.settings.source or 'rendered'} on {topics}")
         count, due_s = 0, time.monotonic()
         try:
-            for count, (gap_s, messages) in enumerate(self._queued_cues(), start=1):
+            for count, cue in enumerate(self._queued_cues(), start=1):
                 # A late frame moves the schedule: catching up would send a burst that no camera sends.
-                due_s = max(due_s + gap_s / self.settings.rate, time.monotonic())
+                due_s = max(due_s + cue.gap_s / self.settings.rate, time.monotonic())
                 if self.stopping.wait(due_s - time.monotonic()):
                     return
-                header = self._header_now()
-                self._publish_info(header)
-                for publisher, message in zip(self._images, messages, strict=True):
-                    message.header = header
-                    publisher.publish(message)
+                self._publish(cue)
                 if count == 1:  # a subscriber may see the match a moment after the publisher does
                     _wait_for_delivery(self._images, _START_LIMIT)
         finally:
             if not self.stopping.is_set():
-                _wait_for_delivery(self._images, _END_LIMIT)
+                _wait_for_delivery([*self._images, *self._truth.publishers], _END_LIMIT)
         self.get_logger().info(f"played {count} frames")
         self.stopping.set()
 
-    def _header_now(self) -> Header:
-        return Header(stamp=self.get_clock().now().to_msg(), frame_id=self.output_frame())
+    def _publish(self, cue: _Cue) -> None:
+        header = self._header_at(cue.time_s)
+        if self._sim_clock:
+            self._sim_clock.publish(Clock(clock=header.stamp))
+        self._publish_info(cue.cameras, header)
+        for publisher, message in zip(self._images, cue.images, strict=True):
+            message.header = header
+            publisher.publish(message)
+        self._truth.publish(cue.truth, header)
 
-    def _publish_info(self, header: Header) -> None:
-        for publisher, calibration in zip(self._infos, self._calibrations, strict=False):
+    def _header_at(self, time_s: float) -> Header:
+        now = Time(nanoseconds=stamp_ns_at(time_s)) if self._sim_clock else self.get_clock().now()
+        return Header(stamp=now.to_msg(), frame_id=self.output_frame())
+
+    def _publish_info(self, cameras: list[Calibration], header: Header) -> None:
+        for publisher, calibration in zip(self._infos, cameras, strict=False):
             publisher.publish(camera_info_message(calibration, header))
 
     def _read(self) -> None:
-        encode = image_message if self.settings.transport == "raw" else compressed_message
         gap_s = 0.0
         try:
             while True:
                 previous_s = None
+                self._follow_truth_subscribers()
                 for frame in self._source:
                     if previous_s is not None:
                         gap_s = frame.time_s - previous_s
-                    views = (frame.image, frame.right)[: len(self._images)]
-                    self._cues.put((gap_s, [encode(view, Header()) for view in views if view is not None]))
+                    self._cues.put(self._cue_for(frame, gap_s))
                     previous_s = frame.time_s
+                    self._follow_truth_subscribers()
                 if not self.settings.loop:
                     break
                 gap_s = 1 / self._source.rate_hz
             self._cues.put(None)
         except Exception as error:  # queued, so that the good frames before it still play
             self._cues.put(error)
+
+    def _follow_truth_subscribers(self) -> None:
+        if self._truth_on_demand:
+            self._source.reads_truth = self._truth.wants_depth()
+
+    def _cue_for(self, frame: Frame, gap_s: float) -> _Cue:
+        encode = image_message if self.settings.transport == "raw" else compressed_message
+        views = (frame.image, frame.right)[: len(self._images)]
+        images = [encode(view, Header()) for view in views if view is not None]
+        cameras = self._source.cameras_of(frame, self.settings.stereo)
+        return _Cue(gap_s, frame.time_s, images, cameras, rectified_truth(frame, cameras))
 
     def _queued_cues(self) -> Iterator[_Cue]:
         while (cue := self._cues.get()) is not None:
@@ -120,13 +164,6 @@ class ReplayNode(BaseNode[ReplayParameters]):
         # The graph lists a subscription before the publisher is matched with it.
         matched = publisher.get_subscription_count() >= len(subscriptions)
         return {subscription.node_name for subscription in subscriptions} if matched else set()
-
-
-def _calibrations_of(source: Source, stereo: bool) -> list[Calibration]:
-    """One for each eye, or none."""
-    if stereo:
-        return [source.rig.left, source.rig.right] if source.rig else []
-    return [source.calibration] if source.calibration else []
 
 
 def _wait_for_delivery(publishers: list[Publisher], limit: Duration) -> None:

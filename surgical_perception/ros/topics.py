@@ -8,9 +8,7 @@ from sensor_msgs.msg import CompressedImage, Image
 
 from surgical_perception.errors import UserError
 from surgical_perception.ros.parameters import STEREO_EYES, NodeParameters
-
-_IMAGE_TYPES = {"sensor_msgs/msg/Image": "raw", "sensor_msgs/msg/CompressedImage": "compressed"}
-_OUTPUT_FOLDERS = ("depth", "relative_depth", "features")
+from surgical_perception.sources.bag_topics import IMAGE_TYPES, is_output
 
 
 @dataclass(frozen=True)
@@ -44,10 +42,10 @@ def explain_silence(node: Node, topic: str) -> str:
     if publishers:
         return f"no frames on {topic}, though it has a publisher; check the camera, and any qos_overrides"
     transports = {
-        name: _IMAGE_TYPES[kind]
+        name: IMAGE_TYPES[kind]
         for name, kinds in sorted(node.get_topic_names_and_types())
         for kind in kinds
-        if kind in _IMAGE_TYPES and name.split("/")[-2] not in _OUTPUT_FOLDERS and node.count_publishers(name)
+        if kind in IMAGE_TYPES and not is_output(name) and node.count_publishers(name)
     }
     if not transports:
         return f"no frames on {topic}, and no image topic in sight; start the camera, or check ROS_DOMAIN_ID"

@@ -21,6 +21,7 @@ class Frame:
     pose: NDArray[np.float64] | None = None  # 4x4, camera to world, metres
     occluded: NDArray[np.bool_] | None = None  # where `depth_m` is hidden from one of the eyes
     rig: StereoCalibration | None = None  # where it changes between frames; it wins over the source's
+    calibration: Calibration | None = None  # likewise, for a single eye
 
 
 class Source(ABC):
@@ -30,17 +31,21 @@ class Source(ABC):
     frame_count: int | None = None
     calibration: Calibration | None = None  # of the left or only view
     rig: StereoCalibration | None = None
+    calibration_problem: str | None = None  # why one that it holds cannot be used
     is_stereo = False  # whether its frames have a right view
     has_truth = False  # whether `reads_truth` gives its frames a depth
     reads_truth = False  # off by default, as it is slow; it may be switched between two frames
 
     def cameras_of(self, frame: Frame | None, stereo: bool) -> list[Calibration]:
-        """A calibration for each eye, or none. Without a frame, those that the source starts with."""
-        if frame and frame.rig:
-            return [frame.rig.left, frame.rig.right][: 1 + stereo]
-        if stereo:
-            return [self.rig.left, self.rig.right] if self.rig else []
-        return [self.calibration] if self.calibration else []
+        """Both eyes' calibrations, the left one's or none. Without a frame, those that it starts with."""
+        rig = (frame and frame.rig) or (self.rig if stereo else None)
+        if rig:
+            return [rig.left, rig.right] if stereo else [rig.left]
+        calibration = (frame and frame.calibration) or self.calibration
+        return [calibration] if calibration else []
+
+    def close(self) -> None:  # noqa: B027
+        """For a process that ends without Python's own clean-up."""
 
     @abstractmethod
     def __iter__(self) -> Iterator[Frame]: ...

@@ -27,6 +27,7 @@ class RenderedSource(Source):
     """
 
     rate_hz = 25.0
+    has_truth = reads_truth = True  # it comes with the image
 
     def __init__(
         self,

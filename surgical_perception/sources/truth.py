@@ -5,15 +5,36 @@ image alone would be wrong. Here each pixel fetches the point on its ray and tur
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from surgical_perception.camera.calibration import Calibration, Matrix
+from surgical_perception.sources.frame import Frame
+from surgical_perception.sources.message_fields import output_camera
 
 Depth = NDArray[np.float32]
 _Lookup = tuple[NDArray[np.int16], Depth]  # for each pixel: where it fetches, and its z over the z there
+
+
+class Truth(NamedTuple):
+    """In the rectified left camera, where the estimates are too."""
+
+    camera: Calibration | None
+    depth_m: Depth | None
+    pose: Matrix | None
+
+
+def rectified_truth(frame: Frame, cameras: list[Calibration]) -> Truth:
+    if not cameras:
+        return Truth(None, frame.depth_m, frame.pose)
+    return Truth(
+        output_camera(cameras[0]),
+        None if frame.depth_m is None else rectified_depth(frame.depth_m, cameras[0]),
+        None if frame.pose is None else _turned(frame.pose, cameras[0].R.T),
+    )
 
 
 def rectified_depth(depth_m: Depth, camera: Calibration) -> Depth:
@@ -22,10 +43,6 @@ def rectified_depth(depth_m: Depth, camera: Calibration) -> Depth:
 
 def raw_depth(depth_m: Depth, camera: Calibration) -> Depth:
     return depth_m if camera == camera.rectified() else _fetch(depth_m, *_unrectifying(camera))
-
-
-def rectified_pose(pose: Matrix, camera: Calibration) -> Matrix:
-    return _turned(pose, camera.R.T)
 
 
 def raw_pose(pose: Matrix, camera: Calibration) -> Matrix:

@@ -22,9 +22,10 @@ from std_msgs.msg import Header
 from stereo_msgs.msg import DisparityImage
 
 from surgical_perception.ros.geometry_messages import camera_info_message
-from surgical_perception.ros.image_messages import image_message, stamp_ns_of
+from surgical_perception.ros.image_messages import image_message
 from surgical_perception.ros.process_tuning import use_large_image_profile
 from surgical_perception.ros.processes import confine_to_loopback, node_command, running
+from surgical_perception.sources.image_decoding import stamp_ns_of
 
 HANG_S = 120
 PERIOD_NS = 10**9 // 30  # of a StereoCamera

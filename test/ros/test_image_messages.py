@@ -8,13 +8,8 @@ from samples import compressed, difference, encoded, raw_message
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from surgical_perception.ros.image_messages import (
-    ENCODINGS,
-    BrokenFrame,
-    compressed_message,
-    image_message,
-    rgb_from_message,
-)
+from surgical_perception.ros.image_messages import compressed_message, image_message
+from surgical_perception.sources.image_decoding import ENCODINGS, BrokenFrame, rgb_from_message
 
 pictures = arrays(np.uint8, st.tuples(st.integers(16, 24), st.integers(16, 24), st.just(3)))
 LOSSLESS = [f"{layout}{bits}" for layout in ("rgb", "bgr", "rgba", "bgra", "mono") for bits in (8, 16)]

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 from contextlib import contextmanager
 
 import numpy as np
@@ -140,3 +141,20 @@ def test_every_parameter_is_an_argument(launch):
         f"'{name}':" in node.log
         for name in [*DepthParameters.specs(), *FeatureParameters.specs(), "source", "rate", "rviz"]
     )
+
+
+@pytest.mark.parametrize("kind", ["folder", "bag"])
+def test_replay_launch_plays_scared_in_its_own_time(ros, launch, scared_root, tmp_path, kind):
+    source = scared_root / "dataset_1/keyframe_1"
+    if kind == "bag":
+        subprocess.run(["surgical-perception", "convert", source, tmp_path / "bag"], check=True)
+        source = f"{tmp_path}/bag:/endoscope"
+    with (
+        ros.listen("/known/depth/image") as depths,
+        ros.listen("/known/ground_truth/depth") as truths,
+        launch("replay.launch.py", "/known", f"source:={source}", "clock:=true", "rate:=0.1") as node,
+    ):
+        node.until(lambda: depths and depths[0].header in [truth.header for truth in truths])
+        assert node.status().stamp.sec == depths[0].header.stamp.sec == 1
+    truth = next(truth for truth in truths if truth.header == depths[0].header)
+    assert np.nanmedian(np.abs(pixels_of(depths[0]) / pixels_of(truth) - 1)) < 0.01

@@ -6,10 +6,10 @@ import pytest
 from samples import SMALL_RIG, difference, pixels_of
 from sensor_msgs.msg import CompressedImage
 
-from surgical_perception.ros.geometry_messages import calibration_from_message
-from surgical_perception.ros.image_messages import rgb_from_message, stamp_ns_of
 from surgical_perception.sources import open_source
+from surgical_perception.sources.image_decoding import rgb_from_message, stamp_ns_of
 from surgical_perception.sources.images import write_image
+from surgical_perception.sources.message_fields import calibration_from_message
 
 
 @pytest.fixture
