@@ -17,6 +17,12 @@ def colorize_depth(depth: np.ndarray, limits: tuple[float, float] | None = None)
     return cv2.applyColorMap(np.fmax(level.clip(1, 255), 0).astype(np.uint8), palette)
 
 
+def colorize_error(error: np.ndarray, hottest: float) -> np.ndarray:
+    """From dark purple at 0 to pale yellow at `hottest`; unknown is black."""
+    level = np.fmax((30 + error * 225 / hottest).clip(0, 255), 0).astype(np.uint8)
+    return cv2.applyColorMap(level, cv2.COLORMAP_INFERNO)[..., ::-1]
+
+
 def depth_limits(depth: np.ndarray) -> tuple[float, float]:
     """The near and far depth, without outliers."""
     sample = depth[:: 1 + len(depth) // _RANGE_SAMPLES, :: 1 + depth.shape[1] // _RANGE_SAMPLES]

@@ -1,8 +1,10 @@
-"""Progress bars and tables."""
+"""Progress bars, tables and JSON."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, fields
+from pathlib import Path
 from typing import Any, TypeVar
 
 from rich.console import Console
@@ -35,13 +37,24 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     console.print(table)
 
 
-def print_means(title: str, keys: Sequence[str], scores: Mapping[Any, Sequence[Any]]) -> None:
-    """A row for each key: the mean of its dataclasses' fields, over those that are not NaN."""
+def print_means(title: str, keys: Sequence[str], scores: Mapping[Any, Sequence[Any]]) -> list[dict[str, Any]]:
+    """A row for each key, printed and returned: its dataclasses' mean fields, over those that are not NaN."""
 
-    def mean(values: Sequence[float]) -> float | str:
+    def mean(values: Sequence[float]) -> float | None:
         known = [value for value in values if not math.isnan(value)]
-        return float(sum(known)) / len(known) if known else "-"
+        return float(sum(known)) / len(known) if known else None
 
-    names = [field.name.replace("_", " ") for field in fields(next(iter(scores.values()))[0])]
+    names = [*keys, *(field.name for field in fields(next(iter(scores.values()))[0]))]
     rows = [(*key, *map(mean, zip(*map(astuple, group), strict=True))) for key, group in scores.items()]
-    print_table(title, (*keys, *names), rows)
+    print_table(
+        title,
+        [name.replace("_", " ") for name in names],
+        [["-" if x is None else x for x in row] for row in rows],
+    )
+    # JSON has no infinity.
+    return [{name: None if x == math.inf else x for name, x in zip(names, row, strict=True)} for row in rows]
+
+
+def save_json(path: Path, content: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content, indent=2) + "\n")

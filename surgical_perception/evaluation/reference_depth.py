@@ -14,7 +14,7 @@ from surgical_perception.errors import UserError
 from surgical_perception.evaluation.sgbm import checked_disparity
 from surgical_perception.perception.rig_check import depth_from_disparity
 from surgical_perception.sources import Frame, open_source
-from surgical_perception.sources.images import read_image
+from surgical_perception.sources.images import read_depth_png, read_image
 
 CT_SURFACE = "ct_surface_mm.xyz"
 
@@ -22,14 +22,12 @@ CT_SURFACE = "ct_surface_mm.xyz"
 def frames_with_depth(name: str | Path) -> Iterator[Frame]:
     folder = Path(name).expanduser()
     if (folder / "depth.png").is_file():
-        # C3VD's layout: 1/256 mm, and 0 for unknown.
-        depth = cv2.imread(str(folder / "depth.png"), cv2.IMREAD_ANYDEPTH)
-        if depth is None or depth.dtype != np.uint16:
-            raise UserError(f"{folder / 'depth.png'} must be a 16-bit PNG in 1/256 mm")
-        depth_m = np.where(depth > 0, depth / 256e3, np.nan).astype(np.float32)
-        yield Frame(read_image(folder / "color.png"), 0.0, folder.name, depth_m=depth_m)
+        image = read_image(folder / "color.png")  # C3VD's layout, in 1/256 mm.
+        yield Frame(
+            image, 0.0, folder.name, depth_m=read_depth_png(folder / "depth.png", 1 / 256e3, image.shape[:2])
+        )
         return
-    source = open_source(name)
+    source = open_source(name, truth=True)
     for frame in source:
         if frame.depth_m is not None:
             yield frame

@@ -13,6 +13,7 @@ from surgical_perception.evaluation.match_peers import dis_flow, equalised
 from surgical_perception.evaluation.sgbm import sgbm_to_the_edges
 from surgical_perception.perception.rig_check import depth_from_disparity
 from surgical_perception.perception.stereo_depth import StereoDepth
+from surgical_perception.pictures import colorize_depth, colorize_error, depth_limits, side_by_side
 
 # A raw pair to the disparity of the rectified left image.
 Method = Callable[[StereoCalibration, np.ndarray, np.ndarray], np.ndarray]
@@ -103,6 +104,18 @@ def score_pair(
             else np.nan,
         )
     return scores
+
+
+def picture(
+    rig: StereoCalibration, left: np.ndarray, truth: np.ndarray | None, estimates: dict[str, np.ndarray]
+) -> np.ndarray:
+    """The image, each method's depth, and the first method's error up to 3 px."""
+    depths = [depth_from_disparity(rig, disparity) for disparity in estimates.values()]
+    error = np.abs(next(iter(estimates.values())) - (np.nan if truth is None else truth))
+    panels = [colorize_depth(depth, depth_limits(depths[0])) for depth in depths] + [colorize_error(error, 3)]
+    return cv2.resize(
+        side_by_side(rectified_image(left, rig.left), *panels), (2000, 320), interpolation=cv2.INTER_AREA
+    )
 
 
 def _difference(left: np.ndarray, right: np.ndarray, disparity: np.ndarray, down_px: float) -> np.ndarray:

@@ -47,10 +47,20 @@ class MetricCamera:
 
 
 @dataclass(frozen=True)
+class MeasuredError:
+    against: str
+    frames: int
+    abs_rel: float  # After median scaling.
+    unscaled_abs_rel: float
+
+
+@dataclass(frozen=True)
 class DepthWeightsInfo:
     backbone: str
     network: SurgicalDinoConfig
     training_data: str
+    sequences: tuple[str, ...] = ()  # Those it was trained on, which evaluation leaves out.
+    error: MeasuredError | None = None
     metric_camera: MetricCamera | None = None  # None: the scale is unknown.
 
 
@@ -106,13 +116,18 @@ def load_weights(path: str | Path, model: str, kind: type[Record]) -> tuple[Reco
 
 @torch.no_grad()
 def copy_strictly(targets: Mapping[str, Tensor], tensors: Mapping[str, Tensor], file: str | Path) -> None:
+    check_fit(targets, tensors, file)
+    for name, target in targets.items():
+        target.copy_(tensors[name])
+
+
+def check_fit(targets: Mapping[str, Tensor], tensors: Mapping[str, Tensor], file: str | Path) -> None:
     for name in sorted({*targets, *tensors}):
         wanted, actual = (tuple(x[name].shape) if name in x else "absent" for x in (targets, tensors))
         if wanted != actual:
             raise UserError(f"{file} does not fit its network: {name} should be {wanted} but is {actual}")
         if not tensors[name].isfinite().all():
             raise UserError(f"{file} is damaged: {name} holds NaN or infinity; copy or train it again")
-        targets[name].copy_(tensors[name])
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -1,7 +1,10 @@
 """Images with depth for training, held on the device, and random views of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -9,10 +12,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from surgical_perception.evaluation.data_sets import scared_frames, scared_split
+from surgical_perception.sources import Frame
 from surgical_perception.sources.render import lens
 from surgical_perception.sources.render.dice import Dice, pixel_grid
 from surgical_perception.sources.render.scenes import Scenes
+from surgical_perception.sources.rendered import RenderedSource
+from surgical_perception.training.loop import Track
 
+Item = TypeVar("Item")
+
+_MAX_VALIDATION_FRAMES = 200
 IMAGE_PX, DEPTH_PX = 256, 128
 NOMINAL_DEPTH_M = 0.06  # One image cannot show its scale, so every label is brought to this.
 
@@ -29,16 +39,48 @@ class Samples:
 
     @classmethod
     def of_photo(cls, image: np.ndarray, depth: np.ndarray, device: torch.device) -> "Samples":
+        image = cv2.resize(image, (IMAGE_PX, IMAGE_PX), interpolation=cv2.INTER_AREA)
+        depths = F.interpolate(torch.from_numpy(depth)[None, None], DEPTH_PX, mode="nearest-exact")
+        return cls(torch.from_numpy(image).permute(2, 0, 1)[None].to(device), depths.half().to(device))
+
+    @classmethod
+    def of_field(cls, image: np.ndarray, depth: np.ndarray, device: torch.device) -> "Samples":
         """The part of the image that has depth, so that a wide border does not waste pixels."""
         left, top, width, height = cv2.boundingRect(np.isfinite(depth).astype(np.uint8))
         window = np.s_[top : top + height, left : left + width]
-        image = cv2.resize(image[window], (IMAGE_PX, IMAGE_PX), interpolation=cv2.INTER_AREA)
-        depths = F.interpolate(torch.from_numpy(depth[window])[None, None], DEPTH_PX, mode="nearest-exact")
-        return cls(torch.from_numpy(image).permute(2, 0, 1)[None].to(device), depths.half().to(device))
+        return cls.of_photo(image[window], depth[window], device)
+
+    def as_frame(self) -> Frame:
+        depth = F.interpolate(self.depths.float(), IMAGE_PX)[0, 0].cpu().numpy()
+        return Frame(self.images[0].permute(1, 2, 0).contiguous().cpu().numpy(), 0.0, "", depth_m=depth)
 
     def draw(self, dice: Dice) -> tuple[Tensor, Tensor]:
         chosen = dice.index(len(self.images))
         return self.images[chosen] / 255, self.depths[chosen].float()
+
+
+def thinned(items: Sequence[Item]) -> Sequence[Item]:
+    """Evenly spaced, and few enough to validate on often."""
+    return items[:: 1 + len(items) // _MAX_VALIDATION_FRAMES]
+
+
+def rendered_validation() -> dict[str, list[Frame]]:
+    return {"rendered": [next(iter(RenderedSource(-seed, 320, 256))) for seed in range(1, 5)]}
+
+
+def scared_validation(root: Path, splits: Path | None, track: Track) -> dict[str, list[Frame]]:
+    listed = [
+        (folder, index) for folder, indices in scared_split(root, splits, "val").items() for index in indices
+    ]
+    groups = groupby(thinned(listed), key=lambda entry: entry[0])
+    frames = (frame for folder, entries in groups for frame in scared_frames(folder, [i for _, i in entries]))
+    cpu = torch.device("cpu")
+    small = [
+        Samples.of_photo(f.image, f.depth_m, cpu)
+        for f in track(frames, "validation frames")
+        if f.depth_m is not None
+    ]
+    return {"SCARED validation": [sample.as_frame() for sample in small]}
 
 
 def rendered_samples(tiles: Tensor, count: int, seed: int) -> Iterator[Samples]:

@@ -16,6 +16,7 @@ from torch import Tensor
 from surgical_perception.errors import UserError
 from surgical_perception.runtime.weights import copy_strictly, write_whole
 from surgical_perception.sources.images import write_image
+from surgical_perception.training import distributed
 
 Track = Callable[[Iterable[Any], str], Iterable[Any]]  # Shows the progress of a loop over items.
 
@@ -33,6 +34,7 @@ class Schedule:
     minutes: float | None = None
     weight_decay: float = 1e-4
     validations: int = 8
+    anneal: bool = True
 
     def __post_init__(self) -> None:
         for name in ("steps", "learning_rate", "minutes", "validations"):
@@ -76,24 +78,27 @@ def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, st
     learned = [value for value in task.state().values() if value.requires_grad]
     optimiser = torch.optim.AdamW(learned, weight_decay=schedule.weight_decay, fused=learned[0].is_cuda)
     checkpoint = out / "checkpoint.pt"
-    progress = _resume(checkpoint, task, optimiser) if checkpoint.exists() else Progress()
+    saved = distributed.from_first(checkpoint.read_bytes() if checkpoint.exists() else None)
+    progress = Progress() if saved is None else _resume(saved, checkpoint, task, optimiser)
     first_step, saved_s, status = progress.step, progress.seconds, ""
     while (fraction := progress.fraction(schedule)) < 1:
         started = time.monotonic()
-        rate = schedule.learning_rate * min((fraction + 1e-3) / _WARM_UP, (1 - fraction) / 0.7, 1)
-        optimiser.param_groups[0]["lr"] = rate
+        share = min((fraction + 1e-3) / _WARM_UP, (1 - fraction) / 0.7, 1) if schedule.anneal else 1
+        optimiser.param_groups[0]["lr"] = schedule.learning_rate * share
         optimiser.zero_grad()
         loss = task.loss(progress.step)
         loss.backward()
+        loss = loss.detach().clone()
+        distributed.average([loss, *(value.grad for value in learned if value.grad is not None)])
         torch.nn.utils.clip_grad_norm_(learned, 1.0)
         optimiser.step()
         progress.step += 1
         if progress.step > first_step + 3:  # The first steps may compile.
-            progress.seconds += time.monotonic() - started
+            progress.seconds += distributed.from_first(time.monotonic() - started)
 
         due = int(progress.fraction(schedule) * schedule.validations)
         validating = due > progress.validated
-        if validating or progress.seconds > saved_s + _CHECKPOINT_EVERY_S:
+        if distributed.is_first() and (validating or progress.seconds > saved_s + _CHECKPOINT_EVERY_S):
             if not all(value.isfinite().all() for value in learned):
                 raise UserError(f"training diverged by step {progress.step}; lower the learning rate")
             if validating:
@@ -135,9 +140,9 @@ def _save_checkpoint(path: Path, task: Task, optimiser: torch.optim.Optimizer, p
     write_whole(path, buffer.getvalue())
 
 
-def _resume(path: Path, task: Task, optimiser: torch.optim.Optimizer) -> Progress:
+def _resume(saved: bytes, path: Path, task: Task, optimiser: torch.optim.Optimizer) -> Progress:
     try:
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
         version, recipe = content["format_version"], content["recipe"]
     except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, KeyError) as error:
         raise UserError(f"{path} is damaged or not a checkpoint; train into another folder") from error

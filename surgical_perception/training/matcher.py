@@ -14,6 +14,7 @@ from surgical_perception.runtime.device import training_precision
 from surgical_perception.runtime.matcher_weights import MatcherWeightsInfo, load_matcher_network, save_matcher
 from surgical_perception.sources.render.dice import Dice
 from surgical_perception.sources.render.textures import training_tiles
+from surgical_perception.training.distributed import own_part
 from surgical_perception.training.loop import Track, Validation
 from surgical_perception.training.matcher_losses import MatcherObjective
 from surgical_perception.training.pair_augment import spoil
@@ -82,7 +83,7 @@ class MatcherTask:
         if self._chunk is None or self._chunk[0] != index:
             self._chunk = index, *self._make_chunk(index)
         _, pairs, known = self._chunk
-        *parts, known = (x[place :: self._steps_per_chunk].contiguous() for x in (*pairs, known))
+        *parts, known = (own_part(x[place :: self._steps_per_chunk]).contiguous() for x in (*pairs, known))
         with training_precision(self._device):
             return self._forward(Pairs(*parts), known)
 

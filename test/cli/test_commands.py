@@ -6,19 +6,13 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from command import run
 
 from surgical_perception import MonoDepth
 from surgical_perception.resources import share_path
 from surgical_perception.runtime.weights import shipped_depth_weights
 from surgical_perception.sources.images import write_image
 from surgical_perception.sources.rendered import RenderedSource
-
-
-def run(*arguments, status=0):
-    command = [sys.executable, "-m", "surgical_perception.cli.main", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=600)
-    assert result.returncode == status, result.stderr
-    return result.stderr if status else result.stdout
 
 
 @pytest.fixture(scope="module")

@@ -1,44 +1,102 @@
 """`surgical-perception evaluate depth`."""
 
-from dataclasses import astuple
+from dataclasses import asdict, astuple
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from surgical_perception.cli.options import Backbone, Device, Weights
+from surgical_perception.cli.options import Backbone, Device, Json, Scared, Splits, Weights
+from surgical_perception.errors import UserError
+
+_HEADER = (
+    "source",
+    "frames",
+    "Abs Rel",
+    "Sq Rel",
+    "RMSE mm",
+    "RMSE log",
+    "δ<1.25",
+    "coverage",
+    "unscaled",
+    "flat plane",
+)
 
 
 def depth(
     sources: Annotated[
-        list[Path], Argument(help="Calibrated stereo folders, frames with depth, or 'rendered'.")
-    ],
-    picture: Annotated[Path | None, Option(help="Save image, estimate and reference of each source.")] = None,
+        list[Path] | None, Argument(help="Sources with true depth or calibrated stereo.")
+    ] = None,
+    scared: Scared = None,
+    splits: Splits = None,
+    hamlyn: Annotated[Path | None, Option(help="The folder of Hamlyn's rectifiedNN folders.")] = None,
+    json: Json = None,
+    picture: Annotated[Path | None, Option(help="Save each source's worst frame, with its error.")] = None,
     weights: Weights = None,
     backbone: Backbone = None,
     device: Device = "auto",
 ) -> None:
-    """Score monocular depth after median scaling, up to 150 mm.
+    """Score monocular depth by the paper's protocol: median scaling, up to 150 mm.
 
-    Example: surgical-perception evaluate depth rendered my_stereo_pairs --picture depth.png
+    Example: surgical-perception evaluate depth --scared SCARED --splits splits/endovis --json scores.json
     """
     import numpy as np
 
-    from surgical_perception.cli.display import print_table, track
+    from surgical_perception.cli.display import print_table, save_json, track
+    from surgical_perception.evaluation import data_sets
     from surgical_perception.evaluation.depth import score_depth
     from surgical_perception.evaluation.reference_depth import frames_with_depth
     from surgical_perception.perception.mono_depth import MonoDepth
     from surgical_perception.sources.images import write_image
 
+    groups = {str(path): {path: frames_with_depth(path)} for path in sources or ()}
+    if scared:
+        split = data_sets.scared_split(scared, splits, "test")
+        groups["SCARED"] = {folder: data_sets.scared_frames(folder, split[folder]) for folder in split}
+    if hamlyn:
+        groups["Hamlyn"] = {
+            folder: data_sets.hamlyn_frames(folder) for folder in data_sets.hamlyn_sequences(hamlyn)
+        }
+    if not groups:
+        raise UserError("there is nothing to score on; give a source, --scared FOLDER or --hamlyn FOLDER")
+
     model = MonoDepth(weights=weights, backbone=backbone, device=device)
-    scores = [score_depth(lambda x: model(x).depth, track(frames_with_depth(s), s.name)) for s in sources]
-    print_table(
-        f"Trained on: {model.info.training_data}",
-        ("source", "frames", "Abs Rel", "Sq Rel", "RMSE mm", "RMSE log", "δ<1.25", "coverage", "flat plane"),
-        [
-            (source.name, score.frames, *astuple(score.model), score.flat_plane.abs_rel)
-            for source, score in zip(sources, scores, strict=True)
-        ],
-    )
+    scores = {}
+    left_out: list[str] = []
+    for name, group in groups.items():
+        seen = [path for path in group if data_sets.sequence_name(path) in model.info.sequences]
+        left_out += map(data_sets.sequence_name, seen)
+        if unseen := [frames for path, frames in group.items() if path not in seen]:
+            scores[name] = score_depth(
+                lambda image: model(image).depth, track(chain(*unseen), Path(name).name)
+            )
+    if not scores:
+        raise UserError(f"the weights were trained on {', '.join(left_out)}; score on other sequences")
+
+    rows: list[tuple[object, ...]] = []
+    for name, score in scores.items():
+        rows.append(
+            (
+                Path(name).name,
+                score.frames,
+                *astuple(score.model),
+                score.unscaled.abs_rel,
+                score.flat_plane.abs_rel,
+            )
+        )
+        rows += [
+            (f"  published: {method}", "", *figures)
+            for method, figures in data_sets.PUBLISHED.get(name, {}).items()
+        ]
+    if left_out:
+        print(f"Left out, since the weights were trained on them: {', '.join(left_out)}")
+    print_table(f"Trained on: {model.info.training_data}", _HEADER, rows)
+    if json:
+        parts = ("model", "unscaled", "flat_plane")
+        results = {
+            n: {"frames": s.frames, **{p: asdict(getattr(s, p)) for p in parts}} for n, s in scores.items()
+        }
+        save_json(json, {"weights": asdict(model.info), "left_out": left_out, "scores": results})
     if picture:
-        write_image(picture, np.vstack([score.picture for score in scores]))
+        write_image(picture, np.vstack([score.picture for score in scores.values()]))

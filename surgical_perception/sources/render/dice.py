@@ -52,7 +52,7 @@ def sample_noise(volume: Tensor, points: Tensor) -> Tensor:
 
 def rotation(axis_angle: Tensor) -> Tensor:
     """Rotation vectors (..., 3) to matrices (..., 3, 3)."""
-    angle = axis_angle.norm(dim=-1, keepdim=True).clamp(min=1e-9)
+    angle = (axis_angle.square().sum(-1, keepdim=True) + 1e-18).sqrt()  # Differentiable at zero.
     x, y, z = (axis_angle / angle).unbind(-1)
     zero = torch.zeros_like(x)
     cross = torch.stack([zero, -z, y, z, zero, -x, -y, x, zero], dim=-1).unflatten(-1, (3, 3))

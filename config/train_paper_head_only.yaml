@@ -1,0 +1,3 @@
+# Table 1, "DINOv2 (fine-tuned)".
+extends: paper
+rank: 0

@@ -1,0 +1,3 @@
+# Table 5.
+extends: paper
+size: large

@@ -1,0 +1,3 @@
+# Table 4.
+extends: paper
+rank: 16

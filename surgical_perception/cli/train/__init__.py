@@ -1,0 +1,11 @@
+"""`surgical-perception train`."""
+
+from typer import Typer
+
+from surgical_perception.cli.train.depth import depth, import_checkpoint
+from surgical_perception.cli.train.matcher import matcher
+
+app = Typer(help="Train a model. Run the same command again to resume.", no_args_is_help=True)
+app.command()(depth)
+app.command()(matcher)
+app.command("import")(import_checkpoint)

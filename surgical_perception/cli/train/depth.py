@@ -1,0 +1,149 @@
+"""`surgical-perception train depth` and `train import`."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from surgical_perception.cli.options import Backbone, Device, Scared, Splits
+from surgical_perception.cli.train.running import Config, Minutes, Out, StartFrom, run
+from surgical_perception.errors import UserError
+
+if TYPE_CHECKING:
+    from surgical_perception.runtime.weights import MeasuredError
+
+Paths = list[Path] | None
+Scaling = Annotated[Literal["unit", "imagenet"], Option(help="RGB in 0..1, or normalised as for ImageNet.")]
+
+
+def depth(
+    out: Out,
+    config: Config = None,
+    stereo: Annotated[Paths, Option(help="A stereo recording: gives a metric model for its camera.")] = None,
+    video: Annotated[Paths, Option(help="A monocular video to learn from with no labels.")] = None,
+    calibration: Annotated[Path | None, Option(help="For --stereo or --video, if they hold none.")] = None,
+    hold_out: Annotated[float, Option(help="The last share of each --stereo, only scored on.")] = 1 / 3,
+    frame_gap: Annotated[int, Option(help="Frames between a view and its neighbours in --video.")] = 1,
+    scared: Scared = None,
+    splits: Splits = None,
+    self_supervised: Annotated[bool, Option(help="Learn from --scared without its truth.")] = False,
+    stills: Annotated[Paths, Option(help="Images or videos whose textures rendered scenes get.")] = None,
+    labelled: Annotated[Paths, Option(help="Frames with depth, to mix with rendered scenes.")] = None,
+    teacher: Annotated[Paths, Option(help="Weights that label the stills.")] = None,
+    scenes: Annotated[int, Option(help="Scenes to render; each takes 230 kB on the device.")] = 2000,
+    validate: Annotated[Paths, Option(help="Frames with depth to score on.")] = None,
+    start_from: StartFrom = None,
+    size: Annotated[Literal["small", "base", "large", "giant"] | None, Option(show_default="small")] = None,
+    rank: Annotated[
+        int | None, Option(help="LoRA's rank; 0 trains the head alone.", show_default="16")
+    ] = None,
+    input_scaling: Scaling = "imagenet",
+    normalise_taps: bool = True,
+    max_depth_m: Annotated[float, Option(help="The last bin. --stereo fits it to the labels.")] = 0.3,
+    steps: int = 1000,
+    epochs: Annotated[float | None, Option(help="In place of --steps.")] = None,
+    minutes: Minutes = None,
+    batch: Annotated[int, Option(help="Over all processes.")] = 8,
+    learning_rate: float = 1e-3,
+    weight_decay: float = 1e-4,
+    anneal: Annotated[bool, Option(help="Warm the learning rate up, and lower it to 0 at the end.")] = True,
+    seed: int = 0,
+    backbone: Backbone = None,
+    device: Device = "auto",
+) -> None:
+    """Train a Surgical-DINO adapter: on your --stereo or --video, on --scared, or else on rendered scenes.
+
+    Example: surgical-perception train depth runs/my_scope --stereo recording_bag
+    """
+    from surgical_perception.cli.display import track
+    from surgical_perception.networks.surgical_dino import SurgicalDinoConfig
+    from surgical_perception.runtime.weights import shipped_depth_weights
+    from surgical_perception.training import distributed
+    from surgical_perception.training.adapter import DepthRecipe
+    from surgical_perception.training.depth import RenderedTask
+    from surgical_perception.training.loop import Schedule
+    from surgical_perception.training.metric_depth import ScaredTask, StereoTask
+    from surgical_perception.training.self_supervised import VideoTask
+
+    if config and config.startswith("paper") and not (scared or stereo or video):
+        raise UserError(f"the config {config} is for SCARED; give --scared FOLDER and --splits FOLDER")
+    shaped = size is not None or rank is not None
+    if start_from and shaped:
+        raise UserError("--start-from brings its own size and rank; leave out --size and --rank")
+    if stereo and not start_from and not shaped:
+        start_from = shipped_depth_weights()
+    schedule = Schedule(steps, learning_rate, minutes, weight_decay, anneal=anneal)
+    network = SurgicalDinoConfig(
+        size or "small",
+        16 if rank is None else rank,
+        input_scaling=input_scaling,
+        normalise_taps=normalise_taps,
+        max_depth_m=max_depth_m,
+    )
+    lists = {
+        "validate": validate,
+        "stills": stills,
+        "labelled": labelled,
+        "teachers": teacher,
+        "stereo": stereo,
+        "videos": video,
+    }
+    recipe = DepthRecipe(
+        network,
+        batch,
+        seed,
+        start_from,
+        scenes=scenes,
+        calibration=calibration,
+        hold_out=hold_out,
+        frame_gap=frame_gap,
+        scared=scared,
+        splits=splits,
+        self_supervised=self_supervised,
+        **{name: tuple(paths or ()) for name, paths in lists.items()},
+    )
+    kind = (
+        VideoTask
+        if video or self_supervised
+        else StereoTask
+        if stereo
+        else ScaredTask
+        if scared
+        else RenderedTask
+    )
+    task = kind(recipe, backbone, distributed.join(device, batch), track)
+    if start_from and distributed.is_first():
+        task.validate()
+        _print_error("starting", task.info.error)
+    run(task, replace(schedule, steps=math.ceil(epochs * task.samples / batch)) if epochs else schedule, out)
+    if task.validations > bool(start_from):  # A run that had already ended validates nothing.
+        _print_error("last", task.info.error)
+
+
+def _print_error(which: str, error: "MeasuredError | None") -> None:
+    if error:
+        print(
+            f"Abs Rel of the {which} weights on {error.against} ({error.frames} frames): "
+            f"{error.abs_rel:.3f} after median scaling, {error.unscaled_abs_rel:.3f} unscaled"
+        )
+
+
+def import_checkpoint(
+    checkpoint: Annotated[Path, Argument(help="A file saved by the paper's own code.", exists=True)],
+    out: Annotated[Path, Argument(help="The .safetensors file to write.")],
+    input_scaling: Scaling = "unit",
+) -> None:
+    """Turn a checkpoint of the Surgical-DINO authors' code into a weights file.
+
+    Example: surgical-perception train import surgical_dino.pth mine.safetensors
+    """
+    from surgical_perception.runtime.authors_checkpoint import read_authors_checkpoint
+    from surgical_perception.runtime.weights import save_depth_weights
+
+    if out.exists():
+        raise UserError(f"{out} exists; remove it, or give another name")
+    info, tensors = read_authors_checkpoint(checkpoint, input_scaling)
+    save_depth_weights(out, info, tensors)
+    print(f"DINOv2-{info.network.size}, rank {info.network.rank}: {out}")

@@ -1,0 +1,44 @@
+"""`surgical-perception train matcher`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from surgical_perception.cli.options import Device
+from surgical_perception.cli.train.running import Config, Minutes, Out, StartFrom, run
+
+
+def matcher(
+    out: Out,
+    stills: Annotated[list[Path], Option(help="A folder of unlabelled images or videos. May be repeated.")],
+    config: Config = None,
+    validate: Annotated[list[Path] | None, Option(help="A folder to score on, and not train on.")] = None,
+    start_from: StartFrom = None,
+    without: Annotated[list[str] | None, Option(help="A module to switch off, such as gcgfa.")] = None,
+    scenes: Annotated[int, Option(help="Pairs to render; each takes 820 kB on the device.")] = 500,
+    steps: int = 10000,
+    minutes: Minutes = None,
+    batch: int = 8,
+    learning_rate: float = 3e-3,
+    seed: int = 0,
+    compile: Annotated[bool, Option(help="On a GPU, compile first: minutes, for faster steps.")] = False,
+    device: Device = "auto",
+) -> None:
+    """Train CMMCAN on any images or videos. It needs no labels.
+
+    Example: surgical-perception train matcher runs/matcher --stills my_videos --minutes 60
+    """
+    from surgical_perception.cli.display import track
+    from surgical_perception.networks.cmmcan import CmmcanConfig
+    from surgical_perception.runtime.records import parse_record
+    from surgical_perception.training import distributed
+    from surgical_perception.training.loop import Schedule
+    from surgical_perception.training.matcher import MatcherRecipe, MatcherTask
+
+    schedule = Schedule(steps, learning_rate, minutes, weight_decay=0.02)
+    network = parse_record(
+        CmmcanConfig, {"without": sorted({name.lower() for name in without or ()})}, "network"
+    )
+    recipe = MatcherRecipe(network, scenes, batch, seed, tuple(stills), tuple(validate or ()), start_from)
+    run(MatcherTask(recipe, distributed.join(device, batch), compile, track), schedule, out)

@@ -1,0 +1,55 @@
+"""The stereo pairs of a source, each with its rig and whatever truth there is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.errors import UserError
+from surgical_perception.evaluation.reference_depth import CT_SURFACE, ct_depth
+from surgical_perception.evaluation.stereo import true_disparity
+from surgical_perception.sources import Frame, open_source
+from surgical_perception.sources.rendered import RenderedSource
+from surgical_perception.sources.scared import ScaredSource
+
+
+@dataclass(frozen=True)
+class StereoCase:
+    rig: StereoCalibration
+    left: np.ndarray
+    right: np.ndarray
+    truth: np.ndarray | None  # Disparity in the rectified left view, where both eyes see the point.
+
+
+def stereo_cases(path: Path, scenes: int) -> Iterator[StereoCase]:
+    """Of SCARED, whole or in part, the keyframes: the truth of its videos drifts with the robot."""
+    if str(path) == "rendered":
+        for index in range(scenes):
+            scene = RenderedSource(1000 + index, frame_count=1, stereo=True)
+            yield _case(path, scene.rig, next(iter(scene)))
+        return
+    stills = [
+        *path.glob("dataset_*/keyframe_*/left_depth_map.tiff"),
+        *path.glob("keyframe_*/left_depth_map.tiff"),
+    ]
+    for file in sorted([*stills, *path.glob("left_depth_map.tiff")]):
+        keyframe = ScaredSource(file.parent)
+        yield _case(path, keyframe.rig, keyframe.keyframe())
+    if stills or (path / "left_depth_map.tiff").exists():
+        return
+    for folder in sorted(path.glob("Experiment_[0-9]")) or [path]:
+        source = open_source(folder, stereo=True, truth=True)
+        yield from (_case(folder, frame.rig or source.rig, frame) for frame in source)
+
+
+def _case(path: Path, rig: StereoCalibration | None, frame: Frame) -> StereoCase:
+    if rig is None or frame.right is None:
+        raise UserError(f"{path} has no stereo calibration; put left.yaml and right.yaml in it")
+    depth_m = ct_depth(path / CT_SURFACE, rig.left) if (path / CT_SURFACE).is_file() else frame.depth_m
+    if depth_m is not None and frame.occluded is not None:
+        depth_m = np.where(frame.occluded, np.float32("nan"), depth_m)
+    return StereoCase(
+        rig, frame.image, frame.right, None if depth_m is None else true_disparity(rig, depth_m)
+    )
