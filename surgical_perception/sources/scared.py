@@ -80,7 +80,9 @@ class ScaredSource(Source):
                 pose = _pose(poses.read(index), poses.name_of(index)) if poses.exist else None
                 depth_m = None
                 if points.exist and (wanted or self.reads_truth):
-                    depth_m = self._depth(io.BytesIO(points.read(index)), points.name_of(index), views=2)
+                    # Closed at once: tifffile's reference cycles would keep dozens of these alive.
+                    with io.BytesIO(points.read(index)) as tiff:
+                        depth_m = self._depth(tiff, points.name_of(index), views=2)
                 yield Frame(left, stacked.time_s, stacked.name, right, depth_m, pose)
                 if wanted and index == max(wanted):
                     break

@@ -61,11 +61,17 @@ def _fetch(depth_m: Depth, pixels: NDArray[np.int16], z_ratio: Depth) -> Depth:
 
 @lru_cache(maxsize=1)
 def _rectifying(camera: Calibration) -> _Lookup:
-    from surgical_perception.camera.rectify import rectification_map  # needs torch, which is slow to load
-
-    grid, raw_pixels = _pixel_grid(camera), rectification_map(camera)
-    to_raw_z = np.linalg.inv(camera.P[:, :3] @ camera.R)[2]
-    return _lookup(grid if raw_pixels is None else raw_pixels.numpy(), grid @ to_raw_z[:2] + to_raw_z[2])
+    # camera.rectify has this map too, but it loads torch, which would treble convert's memory.
+    c, grid = camera, _pixel_grid(camera)
+    lens = cv2.fisheye if c.distortion_model == "equidistant" else cv2
+    size = (c.width, c.height)
+    pixels = np.dstack(lens.initUndistortRectifyMap(c.K, c.D, c.R, c.P[:, :3], size, cv2.CV_32FC1))
+    to_ray = np.linalg.inv(c.P[:, :3] @ c.R)
+    rays = grid @ to_ray[:, :2].T + to_ray[:, 2]
+    # Further out than the raw image's corners, a distortion polynomial may fold back into it.
+    widest = np.linalg.norm(c.rays(grid[:: c.height - 1, :: c.width - 1]), axis=2).max()
+    pixels[np.linalg.norm(rays[..., :2], axis=2) > widest * rays[..., 2]] = -1
+    return _lookup(pixels, rays[..., 2])
 
 
 @lru_cache(maxsize=1)

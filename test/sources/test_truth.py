@@ -47,3 +47,10 @@ def test_a_pose_becomes_its_quaternion_and_back(turn):
     assert abs(abs(np.dot([orientation[name] for name in "xyzw"], expected)) - 1) < 1e-12
     fields = SimpleNamespace(position=SimpleNamespace(**position), orientation=SimpleNamespace(**orientation))
     np.testing.assert_allclose(pose_from_message(SimpleNamespace(pose=fields)), pose, atol=1e-9)
+
+
+def test_a_lens_that_folds_back_gives_no_truth_beyond_its_view():
+    camera = Calibration.pinhole(160, 128, 150, 150, 80, 64)
+    wide = replace(camera, D=[-0.15, 0, 0, 0, 0], P=Calibration.pinhole(160, 128, 30, 30, 80, 64).P)
+    depth_m = rectified_truth(Frame(None, 0, "", None, np.ones((128, 160), np.float32)), [wide]).depth_m
+    assert depth_m[64, 80] == 1 and np.isnan(depth_m[:, :55]).all()
