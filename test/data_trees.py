@@ -8,6 +8,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import tifffile
+import yaml
 
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.stereo_calibration import StereoCalibration
@@ -42,6 +43,19 @@ def render(rig, count, shrink, seed=23):
         depth_m[:40, :60] = np.nan
         frames.append(replace(frame, image=image, right=right, depth_m=depth_m, pose=_WORLD @ frame.pose))
     return frames
+
+
+def write_calibration(file, calibration):
+    matrices = {
+        "camera_matrix": "K",
+        "distortion_coefficients": "D",
+        "rectification_matrix": "R",
+        "projection_matrix": "P",
+    }
+    fields = {key: {"data": getattr(calibration, name).ravel().tolist()} for key, name in matrices.items()}
+    file.write_text(
+        yaml.safe_dump({"image_width": calibration.width, "image_height": calibration.height, **fields})
+    )
 
 
 def write_scared_calibration(folder):

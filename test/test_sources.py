@@ -4,7 +4,7 @@ import pytest
 
 from surgical_perception import UserError
 from surgical_perception.sources import open_source
-from surgical_perception.sources.images import find_images, read_image, write_image
+from surgical_perception.sources.images import read_image, write_image
 
 
 def flat(red):
@@ -35,7 +35,6 @@ def test_a_folder_plays_in_natural_order_without_stray_files(tmp_path):
     assert reds(source) == reds(source) == [1, 2, 10]
     assert [(frame.name, frame.time_s) for frame in source] == [("f1", 0), ("f2", 0.04), ("f10", 0.08)]
     assert (source.frame_count, source.calibration) == (3, None)
-    assert [path.stem for path in find_images(tmp_path, recursive=True)] == ["f0", "f1", "f2", "f10"]
     assert reds(open_source(tmp_path / "f2.png")) == [2]
 
 

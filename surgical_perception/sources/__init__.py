@@ -12,7 +12,7 @@ from surgical_perception.sources.scared import ScaredSource
 from surgical_perception.sources.serv_ct import ServCtSource
 from surgical_perception.sources.video import VideoSource
 
-__all__ = ["Frame", "Source", "open_source"]
+__all__ = ["Frame", "Source", "is_recording", "open_source"]
 
 
 _BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
@@ -48,22 +48,30 @@ def open_source(source: str | Path, stereo: bool = False, truth: bool = False) -
 
 
 def _open_path(path: Path, choice: str) -> Source:
-    is_storage = (file.name.endswith(_BAG_SUFFIXES) for file in (path.iterdir() if path.is_dir() else [path]))
-    if choice or any(is_storage) or _has_bag_metadata(path):
+    if choice or _is_bag(path):
         from surgical_perception.sources.bag import BagSource  # its message types are slow to load
 
         return BagSource(path, choice)
     if not path.is_dir():
         return FolderSource(path) if is_image_name(path) else VideoSource(path)
-    for data_set in _DATA_SETS:
-        if any((path / mark).exists() for mark in data_set.MARKS):
-            return data_set(path)
+    if data_set := _data_set_of(path):
+        return data_set(path)
     if inner := sorted(folder for pattern in _SEQUENCES for folder in path.glob(pattern) if folder.is_dir()):
         raise UserError(f"{path} is a folder of sequences; give one of them, such as {inner[0]}")
     return FolderSource(path)
 
 
-def _has_bag_metadata(path: Path) -> bool:
-    """A folder of images may have a metadata.yaml of its own."""
-    file = path / "metadata.yaml"
+def is_recording(folder: Path) -> bool:
+    """Whether it is a bag or a data set's sequence, whose files mean nothing one by one."""
+    return _is_bag(folder) or _data_set_of(folder) is not None
+
+
+def _data_set_of(folder: Path) -> type[ScaredSource | HamlynSource | ServCtSource] | None:
+    return next((kind for kind in _DATA_SETS if any((folder / mark).exists() for mark in kind.MARKS)), None)
+
+
+def _is_bag(path: Path) -> bool:
+    if any(file.name.endswith(_BAG_SUFFIXES) for file in (path.iterdir() if path.is_dir() else [path])):
+        return True
+    file = path / "metadata.yaml"  # A folder of images may have one of its own.
     return file.is_file() and b"rosbag2_bagfile_information" in file.read_bytes()

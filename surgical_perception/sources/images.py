@@ -64,14 +64,13 @@ def write_image(path: str | Path, rgb: NDArray[np.uint8]) -> None:
         raise UserError(f"cannot write {file}: {error.strerror}") from error
 
 
-def find_images(folder: str | Path, recursive: bool = False) -> list[Path]:
+def find_images(folder: str | Path) -> list[Path]:
     """The folder's images in natural order (2 before 10), without hidden files."""
     root = Path(folder)
     if not root.is_dir():
         raise UserError(f"{root} is not a folder; give a folder of images")
-    names = (path.relative_to(root) for path in root.glob("**/*" if recursive else "*"))
-    visible = (name for name in names if not any(part.startswith(".") for part in name.parts))
-    return [root / name for name in sorted(filter(is_image_name, visible), key=_natural_order)]
+    visible = (path for path in root.iterdir() if not path.name.startswith("."))
+    return sorted(filter(is_image_name, visible), key=_natural_order)
 
 
 def is_image_name(path: Path) -> bool:
@@ -79,5 +78,5 @@ def is_image_name(path: Path) -> bool:
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], Path]:
-    pieces = re.split(r"([0-9]+)", path.with_suffix("").as_posix().lower())
+    pieces = re.split(r"([0-9]+)", path.stem.lower())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], path

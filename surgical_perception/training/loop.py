@@ -80,6 +80,11 @@ def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, st
     checkpoint = out / "checkpoint.pt"
     saved = distributed.from_first(checkpoint.read_bytes() if checkpoint.exists() else None)
     progress = Progress() if saved is None else _resume(saved, checkpoint, task, optimiser)
+    progress.validated = int(progress.fraction(schedule) * schedule.validations)  # The run may be longer now.
+    if saved is None and distributed.is_first():
+        if any((out / name).exists() for name in ("last.safetensors", "best.safetensors")):
+            raise UserError(f"{out} holds weights but no checkpoint to resume; train into another folder")
+        _save_checkpoint(checkpoint, task, optimiser, progress)
     first_step, saved_s, status = progress.step, progress.seconds, ""
     while (fraction := progress.fraction(schedule)) < 1:
         started = time.monotonic()

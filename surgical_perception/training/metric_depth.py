@@ -15,7 +15,7 @@ from surgical_perception.evaluation.data_sets import scared_frames, scared_split
 from surgical_perception.evaluation.depth import DepthScore
 from surgical_perception.perception.stereo_depth import StereoDepth
 from surgical_perception.runtime.weights import MetricCamera
-from surgical_perception.sources import Frame, open_source
+from surgical_perception.sources import open_source
 from surgical_perception.sources.render import lens
 from surgical_perception.sources.render.dice import Dice
 from surgical_perception.training.adapter import AdapterTask, DepthRecipe
@@ -105,18 +105,21 @@ class StereoTask(AdapterTask):
         rig = StereoCalibration.load(self.recipe.calibration) if self.recipe.calibration else source.rig
         if rig is None:
             raise UserError(f"{path} has no usable stereo calibration; give --calibration")
-        self._camera = self._camera or MetricCamera.of(rig.left)
-        if not self._camera.matches(rig.left):
-            raise UserError(
-                f"{path} is from another camera than {self.recipe.stereo[0]}; train one model for each"
-            )
         model = StereoDepth(
             rig, backbone=self.backbone if self.config.size == "small" else None, device=self.device
         )
         refused: list[str] = []
         count = 0
         for frame in source:
-            result = model(frame.image, _right_of(frame))
+            if frame.rig and not self.recipe.calibration:
+                model.rig = frame.rig
+            self._camera = self._camera or MetricCamera.of(model.rig.left)
+            if not self._camera.matches(model.rig.left):
+                raise UserError(
+                    f"the camera changes at frame {frame.name} of {path}; train one model for each"
+                )
+            assert frame.right is not None  # The source was opened as stereo.
+            result = model(frame.image, frame.right)
             refused += [result.check.problem] if result.check.problem else []
             depth = np.where(result.confidence > _MIN_CONFIDENCE, result.depth, np.float32("nan"))
             if np.isfinite(depth).mean() > _MIN_COVERAGE:
@@ -124,8 +127,3 @@ class StereoTask(AdapterTask):
                 yield Samples.of_photo(result.image, depth, self.device)
         if len(refused) > count:
             raise UserError(f"{path} cannot teach: {refused[0]}")
-
-
-def _right_of(frame: Frame) -> np.ndarray:
-    assert frame.right is not None  # The source was opened as stereo.
-    return frame.right

@@ -1,4 +1,4 @@
-"""Unlabelled real images for training, from folders of stills and videos."""
+"""Unlabelled real images for training, from folders of stills and from recordings."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -8,33 +8,35 @@ import cv2
 import numpy as np
 
 from surgical_perception.errors import UserError
-from surgical_perception.sources import open_source
-from surgical_perception.sources.images import find_images, read_image
+from surgical_perception.sources import is_recording, open_source
+from surgical_perception.sources.images import find_images
 
 VIDEO_SUFFIXES = (".avi", ".mkv", ".mov", ".mp4", ".mpg", ".webm")
 LONGEST_SIDE_PX = 640
 
 
 def read_stills(places: Sequence[Path], hold_out: Sequence[Path] = ()) -> Iterator[np.ndarray]:
-    """Every image under `places` and a frame a second of every video, but for those in `hold_out`."""
+    """Every image under `places` and a frame a second of every recording, but for those in `hold_out`."""
+    skipped = {path.resolve() for path in hold_out}
     for place in places:
-        files = [place]
-        if place.is_dir():
-            videos = sorted(file for file in place.rglob("*") if file.suffix.lower() in VIDEO_SUFFIXES)
-            files = find_images(place, recursive=True) + videos
-        if not files:
-            raise UserError(f"{place} holds no images or videos; give a folder that does")
-        for file in files:
-            if not any(file.resolve().is_relative_to(path.resolve()) for path in hold_out):
-                yield from map(_limited, _images_of(file))
+        sources = list(_sources_under(place))
+        if not sources:
+            raise UserError(f"{place} holds no images, videos or bags; give a folder that does")
+        for path in sources:
+            if not skipped & {path.resolve(), *path.resolve().parents}:
+                source = open_source(path)
+                frames = islice(source, 0, None, max(1, round(source.rate_hz)))
+                yield from (_limited(frame.image) for frame in frames)
 
 
-def _images_of(file: Path) -> Iterator[np.ndarray]:
-    if file.suffix.lower() in VIDEO_SUFFIXES:
-        video = open_source(file)
-        yield from (frame.image for frame in islice(video, 0, None, max(1, round(video.rate_hz))))
-    else:
-        yield read_image(file)
+def _sources_under(place: Path) -> Iterator[Path]:
+    if not place.is_dir() or is_recording(place):
+        yield place
+        return
+    yield from find_images(place)
+    for path in sorted(place.iterdir()):
+        if not path.name.startswith(".") and (path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES):
+            yield from _sources_under(path)
 
 
 def _limited(image: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from command import run
-from ros.samples import write_calibration
+from data_trees import write_calibration
 from typer.main import get_command
 
 from surgical_perception import MonoDepth, UserError

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import cv2
 import numpy as np
-import yaml
+from data_trees import write_calibration
 from sensor_msgs.msg import CompressedImage, Image
 
 from surgical_perception import Calibration
@@ -35,19 +35,6 @@ SMALL_RIG = StereoCalibration(DVRK_RIG.left.binned(4, 4), DVRK_RIG.right.binned(
 def spoil(info, **fields):
     for name, value in fields.items():
         setattr(info, name, value)
-
-
-def write_calibration(file, calibration):
-    matrices = {
-        "camera_matrix": "K",
-        "distortion_coefficients": "D",
-        "rectification_matrix": "R",
-        "projection_matrix": "P",
-    }
-    fields = {key: {"data": getattr(calibration, name).ravel().tolist()} for key, name in matrices.items()}
-    file.write_text(
-        yaml.safe_dump({"image_width": calibration.width, "image_height": calibration.height, **fields})
-    )
 
 
 def write_rig(folder, rig):

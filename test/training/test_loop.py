@@ -67,6 +67,16 @@ def test_another_runs_folder_is_left_alone(tmp_path):
     assert (tmp_path / "last.safetensors").read_text() == before
 
 
+def test_a_finished_run_can_be_made_longer_but_bare_weights_are_not_overwritten(tmp_path):
+    longer = FindTheTarget()
+    train(FindTheTarget(), Schedule(10, 0.1), tmp_path, quietly)
+    train(longer, SCHEDULE, tmp_path, quietly)
+    assert float((tmp_path / "last.safetensors").read_text()) == longer.value.item() > 2.9
+    (tmp_path / "checkpoint.pt").unlink()
+    with pytest.raises(UserError, match="weights but no checkpoint"):
+        train(FindTheTarget(), SCHEDULE, tmp_path, quietly)
+
+
 def test_a_checkpoint_cannot_run_code(tmp_path):
     class Touch:
         def __reduce__(self):

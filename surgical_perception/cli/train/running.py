@@ -44,11 +44,13 @@ def _read_config(name: str, within: tuple[str, ...]) -> dict[str, Any]:
         raise UserError(f"{file} is not YAML: {' '.join(str(error).split())}") from error
     if not isinstance(values, dict) or name in within:
         raise UserError(f"{file} must be lines of option: value, and must not extend itself")
+    if empty := [str(key) for key, value in values.items() if value is None]:
+        raise UserError(f"{file} gives no value for {empty[0]}; give one, or remove the line")
     base = values.pop("extends", None)
     inherited = _read_config(str(base), (*within, name)) if base else {}
     return {
         **inherited,
-        **{str(key).replace("-", "_"): value for key, value in values.items() if value is not None},
+        **{str(key).replace("-", "_"): value for key, value in values.items()},
     }
 
 
