@@ -41,7 +41,8 @@ setup(
             "ros-rosgraph-msgs==2.0.3",
             "ros-stereo-msgs==5.3.6",
         ],
-        "test": ["cv-bridge", "hypothesis", "mcap", "pytest"],
+        "export": ["onnxruntime", "onnxscript"],
+        "test": ["cv-bridge", "hypothesis", "mcap", "onnxruntime", "onnxscript", "pytest"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
 )

@@ -4,8 +4,9 @@ import sys
 
 import typer
 
-from surgical_perception.cli import benchmark, convert, demo, depth, evaluate, match, train
+from surgical_perception.cli import benchmark, convert, demo, depth, evaluate, export, match, train
 from surgical_perception.errors import UserError
+from surgical_perception.runtime.process import let_idle_threads_sleep
 
 app = typer.Typer(
     help="Depth and matched features from endoscope images. Research software, not a medical device.",
@@ -20,9 +21,11 @@ app.command()(convert.convert)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 app.command()(benchmark.benchmark)
+app.command()(export.export)
 
 
 def main() -> None:
+    let_idle_threads_sleep()
     try:
         app()
     except (UserError, OSError) as error:

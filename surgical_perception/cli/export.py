@@ -1,0 +1,35 @@
+"""`surgical-perception export`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from surgical_perception.cli.options import Backbone, Weights
+from surgical_perception.errors import UserError
+
+
+def export(
+    network: Annotated[
+        Literal["depth", "matcher", "stereo"], Argument(help="stereo is the matcher, for a rig.")
+    ],
+    out: Annotated[Path, Argument(help="The .onnx file to write.")],
+    width: Annotated[int, Option(min=64, max=1920, help="Of the matcher's input.")] = 640,
+    height: Annotated[int, Option(min=64, max=1920)] = 512,
+    weights: Weights = None,
+    backbone: Backbone = None,
+) -> None:
+    """Write a network as ONNX, for TensorRT or Holoscan, once onnxruntime agrees with it.
+
+    Example: surgical-perception export stereo stereo.onnx --width 640 --height 512
+    """
+    if out.exists():
+        raise UserError(f"{out} exists; remove it, or give another name")
+
+    from surgical_perception.runtime.onnx_export import export_depth, export_matcher
+
+    if network == "depth":
+        difference = export_depth(out, weights, backbone)
+    else:
+        difference = export_matcher(out, weights, width, height, network == "stereo")
+    print(f"{out}: onnxruntime is within {difference:.4%} of torch")
