@@ -15,11 +15,13 @@ class Eye(NamedTuple):
     field: Tensor  # (1, 1, 128, 128)
 
 
-def prepare_eye(raw: Tensor, rectification: Tensor | None, height: int, width: int) -> Eye:
+def prepare_eye(
+    raw: Tensor, rectification: Tensor | None, height: int, width: int, speckle_counts: bool = False
+) -> Eye:
     if rectification is None:
         small = shrink(raw, height, width)
-        return Eye(raw, small, field_mask(small))
+        return Eye(raw, small, field_mask(small, speckle_counts))
     # The field is found in the raw image, where the border has one colour.
-    field = rectify_mask(field_mask(shrink(raw, 2 * FIELD_PX, 2 * FIELD_PX)), rectification)
+    field = rectify_mask(field_mask(shrink(raw, 2 * FIELD_PX, 2 * FIELD_PX), speckle_counts), rectification)
     image = rectify(raw, rectification)
     return Eye(image, shrink(image, height, width), field)

@@ -8,11 +8,15 @@ from torch.nn import functional as F
 
 FIELD_PX = 128
 _BRIGHTEST_BORDER = 40  # Grey levels. Recorders lift black to 16 or more, and tint it.
+_SMALLEST_SPECKLE = 3
 _SMALLEST_DETAIL = 0.45  # Grey levels RMS, after the noise's share is taken off.
 
 
-def field_mask(images: Tensor) -> Tensor:
-    """RGB in 0..1 (B, 3, H, W) to 1 in the field and 0 elsewhere (B, 1, 128, 128), across the whole image."""
+def field_mask(images: Tensor, speckle_counts: bool = False) -> Tensor:
+    """RGB in 0..1 (B, 3, H, W) to 1 in the field and 0 elsewhere (B, 1, 128, 128), across the whole image.
+
+    One image cannot tell a fine speckle from a covered lens's noise. A match between two can.
+    """
     levels = F.adaptive_avg_pool2d(images, FIELD_PX).contiguous() * 255
     # Text and logos on the border are thin, or cannot be reached from the field's core.
     marked = dilate(erode(_differs_from_border(levels), 5), 5)
@@ -23,7 +27,7 @@ def field_mask(images: Tensor) -> Tensor:
     field = _between(lit, 2) * _between(lit, 3)
     blinded = dilate(erode((levels.amin(1, keepdim=True) > 247).float(), 21), 23)
     field = erode(field * (1 - blinded), 5)
-    return field * _has_detail(levels.mean(1, keepdim=True), erode(field, 9))
+    return field * _has_detail(levels.mean(1, keepdim=True), erode(field, 9), speckle_counts)
 
 
 def field_to_the_edge(field: Tensor, grey: Tensor) -> Tensor:
@@ -68,10 +72,13 @@ def _between(mask: Tensor, axis: int) -> Tensor:
     return ((seen > 0) & (seen - mask < mask.sum(axis, keepdim=True))).float()
 
 
-def _has_detail(grey: Tensor, inside: Tensor) -> Tensor:
+def _has_detail(grey: Tensor, inside: Tensor, speckle_counts: bool) -> Tensor:
     """A covered lens shows only smooth light and noise. Halving the size quarters the noise's energy."""
     fine, coarse = _detail_energy(grey, inside), _detail_energy(F.avg_pool2d(grey, 2), inside[..., ::2, ::2])
-    return (coarse - 0.45 * fine > _SMALLEST_DETAIL**2) & (inside.mean((2, 3), keepdim=True) > 0.01)
+    detail = coarse - 0.45 * fine > _SMALLEST_DETAIL**2
+    if speckle_counts:
+        detail = detail | (fine > _SMALLEST_SPECKLE**2)
+    return detail & (inside.mean((2, 3), keepdim=True) > 0.01)
 
 
 def _detail_energy(grey: Tensor, inside: Tensor) -> Tensor:

@@ -38,7 +38,7 @@ class MatcherFrame(nn.Module):
     def forward(self, a: Tensor, b: Tensor) -> tuple[Tensor]:
         """Candidates (N, 5): the point in a, the point in b, and a logit that is -inf if it is no match."""
         size = dense.working_size(a.shape[0], a.shape[1], self.working_px)
-        eyes = [prepare_eye(image, None, *size) for image in (a, b)]
+        eyes = [prepare_eye(image, None, *size, speckle_counts=True) for image in (a, b)]
         greys = torch.cat([to_grey(eye.small) for eye in eyes])
         first, second = self.network.encode(greys).split()
         flow, logits, _ = self.network.match(first, second.descriptors).levels[-1]

@@ -48,7 +48,9 @@ class StereoFrame(nn.Module):
         """`geometry` is focal length times baseline, and the disparity at infinity."""
         height, width = left.shape[:2]
         size = dense.working_size(height, width, self.working_px)
-        ours, theirs = prepare_eye(left, left_map, *size), prepare_eye(right, right_map, *size)
+        ours, theirs = (
+            prepare_eye(*eye, *size, speckle_counts=True) for eye in ((left, left_map), (right, right_map))
+        )
         greys = torch.cat([to_grey(ours.small), to_grey(theirs.small)])
         first, second = self.network.encode(greys).split()
         matching = self.network.match(first, second.descriptors, torch.ones_like(greys[:1, :, :1, :1]))

@@ -92,6 +92,18 @@ def test_the_border_glare_and_a_covered_eye_are_unknown(model, scene):
         assert np.isnan(model(left, np.full_like(right, grey)).depth).all()
 
 
+def test_a_fine_speckle_has_depth_and_a_noisy_covered_lens_has_none(model, scene):
+    random = np.random.default_rng(0)
+    speckle = cv2.GaussianBlur(random.uniform(0, 255, (512, 670)), (0, 0), 1)[..., None] * (1.2, 0.8, 0.7)
+    speckle = speckle.clip(0, 255).astype(np.uint8)
+    assert np.nanmedian(model(speckle[:, :640], speckle[:, 30:]).disparity) == pytest.approx(30, abs=0.1)
+    y, x = np.mgrid[:512, :640]
+    glow = (1 - np.hypot(x - 320, y - 256)[..., None] ** 2 / 4e5) * (140, 40, 30)
+    for sigma in (3, 12, 25, 45):
+        eyes = [(glow + random.normal(0, sigma, glow.shape)).clip(0, 255).astype(np.uint8) for _ in range(2)]
+        assert np.isnan(model(*eyes).depth).all()
+
+
 def test_a_vertical_error_is_measured_then_warned_of_then_refused(model, scene):
     _, frame = scene
     warned = model(frame.image, lowered(frame.right, 4))
