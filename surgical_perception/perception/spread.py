@@ -15,7 +15,7 @@ def spread_evenly(
     Points that are `present` already count towards their regions.
     """
     present = points[:0] if present is None else present
-    side = np.sqrt(4 * size[0] * size[1] / max(count + len(present), 1))
+    side = np.sqrt(size[0] * size[1] / max(count + len(present), 1))
     columns = int(size[1] / side) + 2
 
     def regions_of(xy: np.ndarray) -> np.ndarray:
