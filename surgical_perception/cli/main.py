@@ -6,7 +6,6 @@ import typer
 
 from surgical_perception.cli import benchmark, convert, demo, depth, evaluate, export, match, train
 from surgical_perception.errors import UserError
-from surgical_perception.runtime.process import let_idle_threads_sleep
 
 app = typer.Typer(
     help="Depth and matched features from endoscope images. Research software, not a medical device.",
@@ -25,7 +24,6 @@ app.command()(export.export)
 
 
 def main() -> None:
-    let_idle_threads_sleep()
     try:
         app()
     except (UserError, OSError) as error:

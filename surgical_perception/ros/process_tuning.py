@@ -6,7 +6,7 @@ from pathlib import Path
 
 from surgical_perception.camera.limits import MAX_SIDE_PX
 from surgical_perception.resources import share_path
-from surgical_perception.runtime.process import let_idle_threads_sleep, reuse_freed_memory
+from surgical_perception.runtime.memory import reuse_freed_memory
 
 _MB = 2**20
 _SHARED_MEMORY_NEEDED_MB = 512  # a 128 MB segment for each of the processes that may start at once
@@ -20,7 +20,8 @@ _LAB_TRANSPORT_VARIABLES = (
 def tune_process() -> str | None:
     """Returns a warning if large images will be slow."""
     reuse_freed_memory()
-    let_idle_threads_sleep()
+    # torch's threads would spin while they wait, which is many times slower when the driver needs a core too.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # A small JPEG or PNG can claim to be gigabytes large.
     os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_SIDE_PX**2))
     # The nodes report broken frames themselves, throttled.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from surgical_perception.runtime.cuda import GraphCache
 from surgical_perception.runtime.device import fast_dtype
-from surgical_perception.runtime.process import reuse_freed_memory
+from surgical_perception.runtime.memory import reuse_freed_memory
 
 
 class Runner:

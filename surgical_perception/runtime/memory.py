@@ -1,7 +1,6 @@
-"""Settings of the whole process that make frames faster. Importing this loads no torch."""
+"""Keeps the memory of large buffers for reuse. Importing this loads no torch."""
 
 import ctypes
-import os
 import platform
 
 _MB = 2**20
@@ -14,8 +13,3 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * _MB)
         libc.mallopt(_M_TRIM_THRESHOLD, 256 * _MB)
-
-
-def let_idle_threads_sleep() -> None:
-    """Before torch loads. Its threads would spin, which is many times slower on cores that it shares."""
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
