@@ -43,7 +43,7 @@ class MatcherFrame(nn.Module):
         first, second = self.network.encode(greys).split()
         flow, logits, _ = self.network.match(first, second.descriptors).levels[-1]
 
-        overlay = burnt_in(greys)
+        overlay = burnt_in(torch.cat([eye.small for eye in eyes]))
         clear_a, clear_b = (dense.on_tissue(eye.small, eye.field) * (1 - overlay) for eye in eyes)
         sources = cell_centres(*flow.shape[2:], 2, flow.device)[0].flatten(1).T  # type: ignore[call-arg]
         targets = sources + flow[0].flatten(1).T

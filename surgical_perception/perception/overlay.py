@@ -9,12 +9,12 @@ from surgical_perception.camera.field import dilate
 _SHARP = 0.12
 
 
-def burnt_in(greys: Tensor) -> Tensor:
-    """Two grey views (2, 1, H, W) to 1 on and around overlays (1, 1, H/2, W/2)."""
-    a, b = greys[:1], greys[1:]
+def burnt_in(views: Tensor) -> Tensor:
+    """Two views (2, C, H, W) to 1 on and around overlays (1, 1, H/2, W/2)."""
+    a, b = views[:1], views[1:]
     across, down = (F.pad(a.diff(dim=3), (0, 1)), F.pad(a.diff(dim=2), (0, 0, 0, 1)))
-    edges = torch.maximum(across.abs(), down.abs())
-    change = (a - b).abs()
+    edges = torch.maximum(across.abs(), down.abs()).amax(1, keepdim=True)
+    change = (a - b).abs().amax(1, keepdim=True)
     # The scene changes around a glyph, so it is enough that the glyph's own pixels do not.
     frozen = (edges > _SHARP) & (change < 0.04 * edges)
     # In a scene that stands still, tissue is frozen too.
