@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from surgical_perception.camera.rectify import rectified_image, to_raw_points
+from surgical_perception.camera.rectify import rectified_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.evaluation.homography import degraded
 from surgical_perception.evaluation.match_peers import dis_flow, equalised
@@ -14,6 +14,7 @@ from surgical_perception.evaluation.sgbm import sgbm_to_the_edges
 from surgical_perception.perception.rig_check import depth_from_disparity
 from surgical_perception.perception.stereo_depth import StereoDepth
 from surgical_perception.pictures import colorize_depth, colorize_error, depth_limits, side_by_side
+from surgical_perception.sources.truth import rectified_depth
 
 # A raw pair to the disparity of the rectified left image.
 Method = Callable[[StereoCalibration, np.ndarray, np.ndarray], np.ndarray]
@@ -59,13 +60,10 @@ def under(condition: str, left: np.ndarray, right: np.ndarray, seed: int) -> tup
 
 def true_disparity(rig: StereoCalibration, raw_depth_m: np.ndarray) -> np.ndarray:
     """From depth in the raw left image, dense or sparse, to what both eyes see of it in the rectified one."""
-    pixels = np.dstack(np.meshgrid(np.arange(rig.width), np.arange(rig.height))).astype(np.float64)
-    raw = to_raw_points(rig.left, pixels.reshape(-1, 2)).reshape(pixels.shape).astype(np.float32)
-    raw_z = cv2.remap(raw_depth_m, raw, None, cv2.INTER_NEAREST, borderValue=np.nan)
-    rays = np.dstack([pixels, np.ones(raw_z.shape)]) @ np.linalg.inv(rig.left.P[:, :3] @ rig.left.R).T
-    disparity = rig.focal_px * rig.baseline_m * rays[..., 2] / raw_z + rig.disparity_at_infinity_px
+    depth_m = rectified_depth(raw_depth_m, rig.left).astype(np.float64)
+    disparity = rig.focal_px * rig.baseline_m / depth_m + rig.disparity_at_infinity_px
     # A point is hidden if something to its right in this eye lands on or left of it in the other.
-    landing = pixels[..., 0] - disparity
+    landing = np.arange(rig.width) - disparity
     covered_from = np.fmin.accumulate(landing[:, ::-1], axis=1)[:, ::-1]
     seen = (landing >= 0) & (landing <= rig.width - 1) & (landing < covered_from + 0.5)
     return np.where(seen, disparity, np.nan).astype(np.float32)

@@ -30,14 +30,12 @@ def stereo_cases(path: Path, scenes: int) -> Iterator[StereoCase]:
             scene = RenderedSource(1000 + index, frame_count=1, stereo=True)
             yield _case(path, scene.rig, next(iter(scene)))
         return
-    stills = [
-        *path.glob("dataset_*/keyframe_*/left_depth_map.tiff"),
-        *path.glob("keyframe_*/left_depth_map.tiff"),
-    ]
-    for file in sorted([*stills, *path.glob("left_depth_map.tiff")]):
+    above = ("", "keyframe_*/", "dataset_*/keyframe_*/")
+    stills = sorted(file for folder in above for file in path.glob(f"{folder}left_depth_map.tiff"))
+    for file in stills:
         keyframe = ScaredSource(file.parent)
         yield _case(path, keyframe.rig, keyframe.keyframe())
-    if stills or (path / "left_depth_map.tiff").exists():
+    if stills:
         return
     for folder in sorted(path.glob("Experiment_[0-9]")) or [path]:
         source = open_source(folder, stereo=True, truth=True)

@@ -1,13 +1,12 @@
 """Runs any module fast: low precision everywhere, and one captured graph per input size on a GPU."""
 
 import warnings
-from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from surgical_perception.runtime.cuda import GraphCache
+from surgical_perception.runtime.cuda import Forward, GraphCache
 from surgical_perception.runtime.device import fast_dtype
 from surgical_perception.runtime.memory import reuse_freed_memory
 
@@ -28,11 +27,10 @@ class Runner:
         *,
         kept: int = 0,
         compile: bool = False,
-        dtype: torch.dtype | None = None,
     ) -> None:
         reuse_freed_memory()
         self.device = device
-        self._dtype = dtype or fast_dtype(device)
+        self._dtype = fast_dtype(device)
         self._kept = kept
         self._module = module.eval().requires_grad_(False).to(device)
         # Autocast would otherwise convert these weights again for every frame.
@@ -59,9 +57,7 @@ class Runner:
         if self._graphs:
             self._graphs.wait_until_compiled()
 
-    def _in_low_precision(
-        self, module: Callable[..., tuple[Tensor, ...]]
-    ) -> Callable[..., tuple[Tensor, ...]]:
+    def _in_low_precision(self, module: Forward) -> Forward:
         kind, dtype = self.device.type, self._dtype
 
         def forward(*inputs: Tensor | None) -> tuple[Tensor, ...]:
