@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
-from surgical_perception.camera.rectify import rectified_image
+from surgical_perception.camera.lens import rectified_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.evaluation.match_peers import corners, equalised, klt_step, sift
 from surgical_perception.evaluation.sgbm import sgbm_disparity

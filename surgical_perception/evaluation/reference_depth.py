@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from surgical_perception.camera.calibration import Calibration
-from surgical_perception.camera.rectify import rectified_image
+from surgical_perception.camera.lens import rectified_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.evaluation.sgbm import checked_disparity

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from surgical_perception.camera.rectify import rectified_image
+from surgical_perception.camera.lens import rectified_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.evaluation.homography import degraded
 from surgical_perception.evaluation.match_peers import dis_flow, equalised

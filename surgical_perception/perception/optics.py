@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from surgical_perception.camera.calibration import Calibration
-from surgical_perception.camera.rectify import rectification_map
+from surgical_perception.camera.lens import rectification_map
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 
 
@@ -16,4 +16,4 @@ def maps_on(device: torch.device, calibration: Calibration | StereoCalibration |
         else (calibration, None)
     )
     maps = [None if eye is None else rectification_map(eye) for eye in eyes]
-    return [None if pixels is None else pixels.to(device) for pixels in maps]
+    return [None if pixels is None else torch.from_numpy(pixels).to(device) for pixels in maps]

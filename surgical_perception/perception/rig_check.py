@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from surgical_perception.camera.rectify import to_raw_points, to_rectified_points
+from surgical_perception.camera.lens import to_raw_points, to_rectified_points
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan.ofr import Level

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surgical_perception.camera.calibration import Calibration, Matrix
+from surgical_perception.camera.lens import rectification_map
 from surgical_perception.sources.frame import Frame
 from surgical_perception.sources.message_fields import output_camera
 
@@ -61,17 +62,9 @@ def _fetch(depth_m: Depth, pixels: NDArray[np.int16], z_ratio: Depth) -> Depth:
 
 @lru_cache(maxsize=1)
 def _rectifying(camera: Calibration) -> _Lookup:
-    # camera.rectify has this map too, but it loads torch, which would treble convert's memory.
-    c, grid = camera, _pixel_grid(camera)
-    lens = cv2.fisheye if c.distortion_model == "equidistant" else cv2
-    size = (c.width, c.height)
-    pixels = np.dstack(lens.initUndistortRectifyMap(c.K, c.D, c.R, c.P[:, :3], size, cv2.CV_32FC1))
-    to_ray = np.linalg.inv(c.P[:, :3] @ c.R)
-    rays = grid @ to_ray[:, :2].T + to_ray[:, 2]
-    # Further out than the raw image's corners, a distortion polynomial may fold back into it.
-    widest = np.linalg.norm(c.rays(grid[:: c.height - 1, :: c.width - 1]), axis=2).max()
-    pixels[np.linalg.norm(rays[..., :2], axis=2) > widest * rays[..., 2]] = -1
-    return _lookup(pixels, rays[..., 2])
+    grid, pixels = _pixel_grid(camera), rectification_map(camera)
+    to_ray_z = np.linalg.inv(camera.P[:, :3] @ camera.R)[2]
+    return _lookup(grid if pixels is None else pixels, grid @ to_ray_z[:2] + to_ray_z[2])
 
 
 @lru_cache(maxsize=1)

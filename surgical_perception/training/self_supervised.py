@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.image import check_image, to_grey
-from surgical_perception.camera.rectify import rectified_image
+from surgical_perception.camera.lens import rectified_image
 from surgical_perception.errors import UserError
 from surgical_perception.evaluation.data_sets import scared_split, sequence_name
 from surgical_perception.networks.af_sfm import AppearanceFlow, PoseNetwork

@@ -1,0 +1,66 @@
+"""Between raw images and the rectified ones that a calibration's R and P describe, without torch."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from surgical_perception.camera.calibration import Calibration
+
+_OUTSIDE = -1000.0
+_FOLD_STEP_PX = 8
+
+
+@lru_cache(maxsize=2)
+def rectification_map(calibration: Calibration) -> np.ndarray | None:
+    """For each rectified pixel, the raw x and y (H, W, 2); None if the images are rectified already.
+
+    Callers share the array, so they must not write to it.
+    """
+    c = calibration
+    fisheye = c.distortion_model == "equidistant"
+    if not (fisheye or c.D.any()) and np.allclose(c.R, np.eye(3)) and np.allclose(c.K, c.P[:, :3]):
+        return None
+    make = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
+    pixels = cv2.merge(make(c.K, c.D, c.R, c.P[:, :3], (c.width, c.height), cv2.CV_32FC1))
+    cv2.patchNaNs(pixels, _OUTSIDE)
+    _blank_folds(pixels)
+    return pixels.clip(_OUTSIDE, 30000, out=pixels)
+
+
+def _blank_folds(pixels: np.ndarray) -> None:
+    """Beyond the radius it was fitted to, a polynomial folds back into the image."""
+    height, width = pixels.shape[:2]
+    # A fold is wide, so a coarse grid finds it, in a fraction of the time.
+    rows, columns = (
+        np.linspace(0, side - 1, side // _FOLD_STEP_PX + 2, dtype=int) for side in (height, width)
+    )
+    (dx_dv, dx_du), (dy_dv, dy_du) = (np.gradient(pixels[rows[:, None], columns, axis]) for axis in (0, 1))
+    unfolded = (dx_du > 0) & (dy_dv > 0) & (dx_du * dy_dv > dx_dv * dy_du)
+    if not unfolded.all():
+        _, regions = cv2.connectedComponents(unfolded.astype(np.uint8), connectivity=4)
+        folded = (regions != regions[len(rows) // 2, len(columns) // 2]).astype(np.uint8)
+        where = cv2.resize(folded, (width, height), interpolation=cv2.INTER_LINEAR).view(bool)
+        pixels[..., 0][where] = pixels[..., 1][where] = _OUTSIDE
+
+
+def remap(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Black where the raw image has nothing."""
+    return cv2.remap(image, pixels, None, cv2.INTER_LINEAR)
+
+
+def rectified_image(image: np.ndarray, calibration: Calibration) -> np.ndarray:
+    pixels = rectification_map(calibration)
+    return image if pixels is None else remap(image, pixels)
+
+
+def to_raw_points(camera: Calibration, rectified: np.ndarray) -> np.ndarray:
+    """Pixels (N, 2) of the rectified image to those of the raw one."""
+    rays = np.column_stack([rectified, np.ones(len(rectified))]) @ np.linalg.inv(camera.P[:, :3] @ camera.R).T
+    project = cv2.fisheye.projectPoints if camera.distortion_model == "equidistant" else cv2.projectPoints
+    return project(rays[:, None], np.zeros((3, 1)), np.zeros((3, 1)), camera.K, camera.D)[0].reshape(-1, 2)
+
+
+def to_rectified_points(camera: Calibration, raw: np.ndarray) -> np.ndarray:
+    projected = np.column_stack([camera.rays(raw), np.ones(len(raw))]) @ (camera.P[:, :3] @ camera.R).T
+    return projected[:, :2] / projected[:, 2:]

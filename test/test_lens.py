@@ -1,0 +1,31 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+from surgical_perception import Calibration
+from surgical_perception.camera.lens import rectification_map, rectified_image, to_raw_points
+
+CAMERA = Calibration.pinhole(640, 512, 600, 600, 320, 256)
+
+
+def test_the_map_agrees_with_the_points_up_to_the_corners():
+    camera = replace(CAMERA, D=[-0.2, 0.05, 0.001, 0, 0])
+    points = np.array([[0, 0], [639, 0], [639, 511], [100, 300]])
+    mapped = rectification_map(camera)[points[:, 1], points[:, 0]]
+    np.testing.assert_allclose(mapped, to_raw_points(camera, points), atol=1e-3)
+    assert rectification_map(CAMERA) is None
+
+
+def test_a_lens_that_folds_back_is_black_from_the_fold_outwards():
+    wide = replace(CAMERA, D=[-0.5, 0, 0, 0, 0], P=Calibration.pinhole(640, 512, 150, 150, 320, 256).P)
+    image = rectified_image(np.full((512, 640), 255, np.uint8), wide)
+    radius = np.hypot(*np.meshgrid(np.arange(640) - 320, np.arange(512) - 256))
+    fold = 150 / np.sqrt(3 * 0.5)
+    assert not image[radius > fold + 8].any() and image[radius < 65].all()
+
+
+def test_it_loads_no_torch():
+    code = "import sys, surgical_perception.sources.truth; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
