@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from surgical_perception.sources.render.dice import Dice, rotation, sample_noise
+from surgical_perception.sources.render.dice import Dice, rotation, sample_noise, sample_volume
 
 LAYERS = 4
 GRID = (64, 56, 56)
@@ -32,8 +31,7 @@ class Anatomy:
         across = points[:, :2] / (reach * self.spread[scene])[:, None]
         slices = (reach.log() - _LOG_NEAR) * ((GRID[0] - 1) / (_LOG_FAR - _LOG_NEAR)) + scene * GRID[0]
         along = slices * (2 / (self.volume.shape[2] - 1)) - 1
-        grid = torch.cat([across, along[:, None]], dim=1)[None, None, None]
-        return F.grid_sample(self.volume, grid, padding_mode="border", align_corners=True)[0, :, 0, 0]
+        return sample_volume(self.volume, torch.cat([across, along[:, None]], dim=1)[None], "border")[0]
 
 
 def random_anatomy(dice: Dice, tan_half_fov: Tensor, lumen: bool) -> Anatomy:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+_POINTS_PER_PIECE = 2000
+
 
 class Dice:
     """Every draw has the batch as its first axis, followed by `shape`."""
@@ -46,8 +48,18 @@ class Dice:
 
 def sample_noise(volume: Tensor, points: Tensor) -> Tensor:
     """Noise (B, N, channels) at points (B, N, 3), with bumps about one unit apart."""
-    grid = points[:, None, None] / 8
-    return F.grid_sample(volume, grid, padding_mode="reflection", align_corners=True)[:, :, 0, 0].mT
+    return sample_volume(volume, points / 8, "reflection").mT
+
+
+def sample_volume(volume: Tensor, grid: Tensor, padding: str) -> Tensor:
+    """Trilinear samples (B, C, N) of (B, C, D, H, W) at `grid` (B, N, 3), which spans it from -1 to 1."""
+    count = grid.shape[1]
+    if len(volume) == 1 and not volume.is_cuda and count > _POINTS_PER_PIECE:
+        # On a CPU, torch shares only the batch among its threads, and short pieces stay in the cache.
+        pieces = F.pad(grid, (0, 0, 0, -count % _POINTS_PER_PIECE)).reshape(-1, _POINTS_PER_PIECE, 3)
+        samples = sample_volume(volume.expand(len(pieces), -1, -1, -1, -1), pieces, padding)
+        return samples.transpose(0, 1).flatten(1)[None, :, :count]
+    return F.grid_sample(volume, grid[:, None, None], padding_mode=padding, align_corners=True)[:, :, 0, 0]
 
 
 def rotation(axis_angle: Tensor) -> Tensor:

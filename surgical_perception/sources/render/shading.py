@@ -43,7 +43,9 @@ class Materials:
     def at(self, points: Tensor, surface: Surface, pixel_size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Albedo (B, N, 3), the bumped normal (B, N, 3), and gloss with its sharpness (B, N, 2)."""
         swirl = sample_noise(self._noise, points * 3.1)
-        patchy = swirl[..., 3] + 0.3 * sample_noise(self._noise, points * 13)[..., 0] > self._patch_level
+        patchy = (
+            swirl[..., 3] + 0.3 * sample_noise(self._noise[:, :1], points * 13)[..., 0] > self._patch_level
+        )
         material = torch.where(patchy, LAYERS, surface.layer)[..., None]
         traits = self._traits.gather(1, material.expand(-1, -1, 6))
         frequency, offset, bump_frequency, bump_height = traits[..., :4].split(1, dim=-1)
@@ -51,25 +53,26 @@ class Materials:
         # The swirl hides that tiles repeat by mirroring.
         position = (points @ self._turn + 0.035 * swirl[..., :3]) * frequency + offset
         facing = F.normalize((surface.normal @ self._turn).square().square().square(), p=1, dim=-1)
-        albedo = self._project(position, facing, material)
+        albedo = _project(self._atlas, position, facing, material)
         # A finer copy of the texture serves close-ups; it fades out before it would alias.
-        grain = self._project(position * 3.7, facing, material)[..., 1:2]
+        grain = _project(self._atlas[:, 1:2], position * 3.7, facing, material)
         typical = self._atlas[:, 1].unflatten(1, (MATERIALS, -1)).mean(dim=(2, 3)).gather(1, material[..., 0])
         resolved = (1.2 - pixel_size * frequency * 3.7 * TILE_PX / 2.5).clamp(0, 0.6)
         albedo = albedo * (1 + resolved * (grain / typical[..., None] - 1))
 
         fibres = points @ self._fibres * bump_frequency
-        bumps = sample_noise(self._noise, fibres + 0.9 * swirl[..., :3])[..., :3]
-        bumps = bumps + 0.5 * sample_noise(self._noise, points * bump_frequency * 2.9)[..., 1:]
+        bumps = sample_noise(self._noise[:, :3], fibres + 0.9 * swirl[..., :3])
+        bumps = bumps + 0.5 * sample_noise(self._noise[:, 1:], points * bump_frequency * 2.9)
         return albedo, F.normalize(surface.normal + bump_height * bumps, dim=-1), traits[..., 4:]
 
-    def _project(self, position: Tensor, facing: Tensor, material: Tensor) -> Tensor:
-        """The tile laid along each axis, blended by which way the surface faces."""
-        mirrored = ((position % 2) - 1).abs() * (1 - 2 / TILE_PX) + 1 / TILE_PX
-        u = mirrored[..., [1, 2, 0]] * 2 - 1
-        v = (mirrored[..., [2, 0, 1]] + material) * (2 / MATERIALS) - 1
-        colours = F.grid_sample(self._atlas, torch.stack([u, v], dim=-1), align_corners=False)
-        return (colours * facing[:, None]).sum(-1).mT
+
+def _project(atlas: Tensor, position: Tensor, facing: Tensor, material: Tensor) -> Tensor:
+    """The tile laid along each axis, blended by which way the surface faces."""
+    mirrored = ((position % 2) - 1).abs() * (1 - 2 / TILE_PX) + 1 / TILE_PX
+    u = mirrored[..., [1, 2, 0]] * 2 - 1
+    v = (mirrored[..., [2, 0, 1]] + material) * (2 / MATERIALS) - 1
+    colours = F.grid_sample(atlas, torch.stack([u, v], dim=-1), align_corners=False)
+    return (colours * facing[:, None]).sum(-1).mT
 
 
 class Light:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from surgical_perception.sources.render.anatomy import FAR, Anatomy
+from surgical_perception.sources.render.anatomy import APEX, FAR, Anatomy
 
 _ROUNDS, _STEPS_PER_ROUND = 24, 4
 _SMALLEST_STEP = 0.006  # Of the distance travelled. The hit is interpolated within it.
@@ -58,7 +58,7 @@ def surface_at(anatomy: Anatomy, points: Tensor) -> Surface:
     gaps = anatomy.distances(flat, scene)
     share = torch.softmax(gaps * -250, dim=0)
     # Differences over a whole cell hide the grid's facets.
-    cell = 0.018 * (flat[:, 2:] + 0.8)
+    cell = 0.018 * (flat[:, 2:] + APEX)
     slopes = [
         (
             share
