@@ -57,8 +57,13 @@ def rectified_image(image: np.ndarray, calibration: Calibration) -> np.ndarray:
 def to_raw_points(camera: Calibration, rectified: np.ndarray) -> np.ndarray:
     """Pixels (N, 2) of the rectified image to those of the raw one."""
     rays = np.column_stack([rectified, np.ones(len(rectified))]) @ np.linalg.inv(camera.P[:, :3] @ camera.R).T
-    project = cv2.fisheye.projectPoints if camera.distortion_model == "equidistant" else cv2.projectPoints
-    return project(rays[:, None], np.zeros((3, 1)), np.zeros((3, 1)), camera.K, camera.D)[0].reshape(-1, 2)
+    return project(camera, rays)
+
+
+def project(camera: Calibration, points: np.ndarray) -> np.ndarray:
+    """Points (N, 3) in the raw camera's frame to its pixels."""
+    through = cv2.fisheye.projectPoints if camera.distortion_model == "equidistant" else cv2.projectPoints
+    return through(points[:, None], np.zeros((3, 1)), np.zeros((3, 1)), camera.K, camera.D)[0].reshape(-1, 2)
 
 
 def to_rectified_points(camera: Calibration, raw: np.ndarray) -> np.ndarray:

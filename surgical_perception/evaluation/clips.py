@@ -1,18 +1,22 @@
 """Matches and tracks on real video, which has no truth: scored by how well they agree with themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from surgical_perception.errors import UserError
 from surgical_perception.evaluation.match_peers import Match, corners, equalised, klt_step
-from surgical_perception.perception.matcher import Matches
+from surgical_perception.perception.matches import Matches
 from surgical_perception.perception.tracker import Tracker
+from surgical_perception.sources import open_source
 
 GAPS = (1, 4, 16)
 STRETCH_FRAMES = 51  # 50 steps forward.
+_STRETCH_EVERY = 200
 _NEIGHBOUR_PX = 4
 
 
@@ -28,6 +32,18 @@ class TrackScore:
     started: float
     survived: float
     drift_px: float  # The survivors' median distance from where they began.
+
+
+def stretches_of(clip: Path, count: int) -> Iterator[list[np.ndarray]]:
+    """Fewer than `count` if the clip ends first."""
+    video = (frame.image for frame in open_source(clip))
+    for index in range(count):
+        skip = _STRETCH_EVERY - STRETCH_FRAMES if index else 0
+        frames = list(islice(video, skip, skip + STRETCH_FRAMES))
+        if len(frames) == STRETCH_FRAMES:
+            yield frames
+        elif index == 0:
+            raise UserError(f"{clip} has {len(frames)} frames; give a clip of {STRETCH_FRAMES} or more")
 
 
 def score_gap(match: Match, frames: Sequence[np.ndarray], gap: int) -> GapScore:

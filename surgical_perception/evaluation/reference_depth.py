@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from surgical_perception.camera.calibration import Calibration
-from surgical_perception.camera.lens import rectified_image
+from surgical_perception.camera.disparity import depth_from_disparity
+from surgical_perception.camera.lens import project, rectified_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.evaluation.sgbm import checked_disparity
-from surgical_perception.perception.rig_check import depth_from_disparity
-from surgical_perception.sources import Frame, open_source
+from surgical_perception.sources import Frame, Source, open_source
 from surgical_perception.sources.images import read_depth_png, read_image
 
 CT_SURFACE = "ct_surface_mm.xyz"
@@ -28,26 +27,37 @@ def frames_with_depth(name: str | Path) -> Iterator[Frame]:
         )
         return
     source = open_source(name, truth=True)
-    for frame in source:
+    for frame in frames_with_truth(source, folder):
         if frame.depth_m is not None:
             yield frame
-        elif source.calibration and (folder / CT_SURFACE).is_file():
-            yield replace(frame, depth_m=ct_depth(folder / CT_SURFACE, source.calibration))
-        elif source.rig and frame.right is not None:
-            yield _by_sgbm(frame, frame.right, source.rig)
+        elif frame.right is not None and (rig := frame.rig or source.rig):
+            yield _by_sgbm(frame, frame.right, rig)
         else:
             raise UserError(
                 f"{name} has no depth to compare with; give calibrated stereo pairs or true depth"
             )
 
 
+def frames_with_truth(source: Source, folder: Path) -> Iterator[Frame]:
+    """A source with no truth of its own gets that of the CT surface in its folder, if there is one."""
+    file = folder / CT_SURFACE
+    if source.has_truth or not file.is_file() or not (cameras := source.cameras_of(None, source.is_stereo)):
+        return iter(source)
+    depth_m = ct_depth(file, cameras[0])
+    return (replace(frame, depth_m=depth_m) for frame in source)
+
+
 def ct_depth(file: Path, camera: Calibration) -> np.ndarray:
     """Sparse depth in the raw image, from points in millimetres in that camera's frame."""
-    points = np.loadtxt(file, ndmin=2)[:, :3] / 1000
+    try:
+        points = np.loadtxt(file, ndmin=2, usecols=(0, 1, 2), encoding="utf-8-sig") / 1000
+    except ValueError as error:
+        raise UserError(f"{file} must be lines of x y z, in millimetres ({error})") from error
+    points = points[points[:, 2] > 0]
+    if not len(points):
+        raise UserError(f"{file} has no point in front of the camera; give x y z in the left camera's frame")
     points = points[np.argsort(-points[:, 2])]  # The nearest is written last.
-    pixels = (
-        cv2.projectPoints(points, np.zeros(3), np.zeros(3), camera.K, camera.D)[0][:, 0].round().astype(int)
-    )
+    pixels = project(camera, points).round().astype(int)
     seen = ((pixels >= 0) & (pixels < (camera.width, camera.height))).all(axis=1)
     depth = np.full((camera.height, camera.width), np.nan, np.float32)
     depth[pixels[seen, 1], pixels[seen, 0]] = points[seen, 2]

@@ -1,23 +1,19 @@
 """Scores stereo depth beside OpenCV's: against rendered truth, a CT surface, or the other eye's image."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from surgical_perception.camera.disparity import depth_from_disparity
 from surgical_perception.camera.lens import rectified_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.evaluation.homography import degraded
 from surgical_perception.evaluation.match_peers import dis_flow, equalised
 from surgical_perception.evaluation.sgbm import sgbm_to_the_edges
-from surgical_perception.perception.rig_check import depth_from_disparity
 from surgical_perception.perception.stereo_depth import StereoDepth
 from surgical_perception.pictures import colorize_depth, colorize_error, depth_limits, side_by_side
 from surgical_perception.sources.truth import rectified_depth
-
-# A raw pair to the disparity of the rectified left image.
-Method = Callable[[StereoCalibration, np.ndarray, np.ndarray], np.ndarray]
 
 CONDITIONS = ("clean", "4 px low", "noise 20")
 
@@ -33,22 +29,18 @@ class StereoScore:
     photometric: float  # Mean grey difference from the right eye, where every method has a disparity.
 
 
-def methods(model: StereoDepth) -> dict[str, Method]:
-    def ours(rig: StereoCalibration, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        model.rig = rig
-        return model(left, right).disparity
-
-    return {"ours": ours, "SGBM": by_sgbm, "DIS": by_dis}
-
-
-def by_sgbm(rig: StereoCalibration, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def disparities(
+    model: StereoDepth, rig: StereoCalibration, left: np.ndarray, right: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each method's, in the rectified left view, from a raw pair."""
+    model.rig = rig
+    ours = model(left, right)
     left, right = rectified_image(left, rig.left), rectified_image(right, rig.right)
-    return sgbm_to_the_edges(left, right, round(rig.disparity_at_infinity_px))
-
-
-def by_dis(rig: StereoCalibration, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    left, right = rectified_image(left, rig.left), rectified_image(right, rig.right)
-    return -dis_flow(equalised(left), equalised(right))[..., 0]
+    return {
+        "ours": ours.disparity,
+        "SGBM": sgbm_to_the_edges(left, right, round(rig.disparity_at_infinity_px)),
+        "DIS": -dis_flow(equalised(left), equalised(right))[..., 0],
+    }
 
 
 def under(condition: str, left: np.ndarray, right: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:

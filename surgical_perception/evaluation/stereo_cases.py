@@ -8,7 +8,7 @@ import numpy as np
 
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
-from surgical_perception.evaluation.reference_depth import CT_SURFACE, ct_depth
+from surgical_perception.evaluation.reference_depth import frames_with_truth
 from surgical_perception.evaluation.stereo import true_disparity
 from surgical_perception.sources import Frame, open_source
 from surgical_perception.sources.rendered import RenderedSource
@@ -39,13 +39,14 @@ def stereo_cases(path: Path, scenes: int) -> Iterator[StereoCase]:
         return
     for folder in sorted(path.glob("Experiment_[0-9]")) or [path]:
         source = open_source(folder, stereo=True, truth=True)
-        yield from (_case(folder, frame.rig or source.rig, frame) for frame in source)
+        for frame in frames_with_truth(source, folder):
+            yield _case(folder, frame.rig or source.rig, frame)
 
 
 def _case(path: Path, rig: StereoCalibration | None, frame: Frame) -> StereoCase:
     if rig is None or frame.right is None:
         raise UserError(f"{path} has no stereo calibration; put left.yaml and right.yaml in it")
-    depth_m = ct_depth(path / CT_SURFACE, rig.left) if (path / CT_SURFACE).is_file() else frame.depth_m
+    depth_m = frame.depth_m
     if depth_m is not None and frame.occluded is not None:
         depth_m = np.where(frame.occluded, np.float32("nan"), depth_m)
     return StereoCase(

@@ -37,7 +37,7 @@ def lowered(image, rows):
 def test_it_has_at_most_half_of_sgbms_bad_pixels_and_fewer_than_dis(model, scene, condition):
     rig, frame = scene
     pair = stereo.under(condition, frame.image, frame.right, seed=0)
-    found = {name: method(rig, *pair) for name, method in stereo.methods(model).items()}
+    found = stereo.disparities(model, rig, *pair)
     scores = stereo.score_pair(
         rig, frame.image, frame.right, stereo.true_disparity(rig, frame.depth_m), found
     )

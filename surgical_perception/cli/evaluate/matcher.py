@@ -24,15 +24,12 @@ def matcher(
 
     Example: surgical-perception evaluate matcher --stills unseen_images --clip operation.mp4
     """
-    from itertools import islice
-
     import numpy as np
 
     from surgical_perception import Matcher, Tracker
     from surgical_perception.cli.display import print_means, print_table, track
     from surgical_perception.evaluation import clips, homography
     from surgical_perception.evaluation.match_peers import PEERS, Match
-    from surgical_perception.sources import open_source
     from surgical_perception.training.stills import read_stills
 
     if not stills and not clip:
@@ -52,25 +49,18 @@ def matcher(
         means = [(n, np.mean([scores[c, n].ransac_auc_5px for c in homography.IN_THE_MEAN])) for n in rivals]
         print_table(f"Over {', '.join(homography.IN_THE_MEAN)}", ("method", "mean AUC"), means)
 
+    if not clip:
+        return
     tracker = Tracker(weights=weights, device=device)
     gaps: dict[tuple[object, ...], list[clips.GapScore]] = {}
     trips: dict[tuple[object, ...], list[clips.TrackScore]] = {}
-    for path in track(clip, "clips") if clip else ():
-        video = (frame.image for frame in open_source(path))
-        for index in range(stretches):
-            skip = (200 - clips.STRETCH_FRAMES) * (index > 0)
-            frames = list(islice(video, skip, skip + clips.STRETCH_FRAMES))
-            if len(frames) < clips.STRETCH_FRAMES:
-                if index == 0:
-                    raise UserError(
-                        f"{path} has {len(frames)} frames; give a clip of {clips.STRETCH_FRAMES} or more"
-                    )
-                break
+    for path in track(clip, "clips"):
+        for frames in clips.stretches_of(path, stretches):
             for gap in clips.GAPS:
                 for name, match in rivals.items():
                     gaps.setdefault((gap, name), []).append(clips.score_gap(match, frames, gap))
             trips.setdefault((path.stem, "ours"), []).append(clips.our_round_trip(tracker, frames))
-            trips.setdefault((path.stem, "KLT"), []).append(clips.klt_round_trip(frames))
-    if clip:
-        print_means("Matches in the clips", ("gap", "method"), gaps)
-        print_means("Tracks, 50 frames forward and back", ("clip", "method"), trips)
+            if peers:
+                trips.setdefault((path.stem, "KLT"), []).append(clips.klt_round_trip(frames))
+    print_means("Matches in the clips", ("gap", "method"), gaps)
+    print_means("Tracks, 50 frames forward and back", ("clip", "method"), trips)

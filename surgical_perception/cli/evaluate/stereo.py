@@ -42,10 +42,9 @@ def stereo(
             )
             for condition in stereo.CONDITIONS[: 1 if case.truth is None else None]:
                 pair = stereo.under(condition, case.left, case.right, index)
-                found = {name: method(case.rig, *pair) for name, method in stereo.methods(model).items()}
-                for name, score in stereo.score_pair(
-                    case.rig, case.left, case.right, case.truth, found
-                ).items():
+                found = stereo.disparities(model, case.rig, *pair)
+                scored = stereo.score_pair(case.rig, case.left, case.right, case.truth, found)
+                for name, score in scored.items():
                     scores.setdefault((label, condition, name), []).append(score)
                 if path not in pictures:
                     pictures[path] = stereo.picture(case.rig, case.left, case.truth, found)
