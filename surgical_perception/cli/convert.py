@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from surgical_perception.cli.depth import SourceName
+from surgical_perception.cli.options import SourceName
 
 
 class Storage(str, Enum):

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from surgical_perception.cli.options import Backbone, Weights
-from surgical_perception.errors import UserError
+from surgical_perception.errors import require_new
 
 
 def export(
@@ -23,8 +23,7 @@ def export(
 
     Example: surgical-perception export stereo stereo.onnx --width 640 --height 512
     """
-    if out.exists():
-        raise UserError(f"{out} exists; remove it, or give another name")
+    require_new(out)
 
     from surgical_perception.runtime.onnx_export import export_depth, export_matcher
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from surgical_perception.cli.options import Device, Weights, WorkingPx
-from surgical_perception.errors import UserError
+from surgical_perception.errors import require_new
 
 
 def match(
@@ -32,9 +32,7 @@ def match(
     first, second = read_image(a), read_image(b)
     picture = out or Path(f"{a.stem}_{b.stem}.png")
     table = picture.with_suffix(".csv")
-    for file in (picture, table):
-        if file.exists():
-            raise UserError(f"{file} exists; remove it, or give another --out")
+    require_new(picture, table)
 
     from surgical_perception.perception.matcher import Matcher
 

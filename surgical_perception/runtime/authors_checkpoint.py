@@ -11,7 +11,8 @@ from surgical_perception.errors import UserError
 from surgical_perception.networks.dinov2 import SIZES, Dinov2
 from surgical_perception.networks.surgical_dino import SurgicalDino, SurgicalDinoConfig
 from surgical_perception.runtime.backbone import hub_name
-from surgical_perception.runtime.weights import DepthWeightsInfo, check_fit
+from surgical_perception.runtime.weights import DepthWeightsInfo
+from surgical_perception.runtime.weights_file import check_fit
 
 
 def read_authors_checkpoint(

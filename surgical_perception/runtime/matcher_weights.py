@@ -5,7 +5,7 @@ from pathlib import Path
 
 from surgical_perception.networks.cmmcan import Cmmcan, CmmcanConfig
 from surgical_perception.resources import share_path
-from surgical_perception.runtime.weights import copy_strictly, load_weights, save_weights
+from surgical_perception.runtime.weights_file import copy_strictly, load_weights, save_weights
 
 _MODEL = "cmmcan"
 

@@ -1,6 +1,9 @@
 """Each network as an ONNX file of fixed size, checked against onnxruntime before it is written."""
 
-from collections.abc import Mapping
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +14,9 @@ from torch.nn import functional as F
 from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.network import SIDE_MULTIPLE_PX
+from surgical_perception.runtime.files import write_whole
 from surgical_perception.runtime.matcher_weights import load_matcher_network
-from surgical_perception.runtime.weights import load_depth_network, write_whole
+from surgical_perception.runtime.weights import load_depth_network
 
 _OPSET = 18
 _TOLERANCE = 1e-3
@@ -56,6 +60,20 @@ def _texture(channels: int, height: int, width: int) -> Tensor:
     return F.interpolate(coarse, (height, width), mode="bilinear")
 
 
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    """It warns that torchvision is absent, and of torch's own deprecations. Neither is the user's to fix."""
+    log = logging.getLogger("torch.onnx")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)
+            yield
+    finally:
+        log.setLevel(level)
+
+
 @torch.no_grad()
 def _export(module: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str], out: Path) -> float:
     try:
@@ -65,15 +83,16 @@ def _export(module: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str],
         raise UserError(f"exporting needs {error.name}; run pip install onnxruntime onnxscript") from error
 
     examples = tuple(inputs.values())
-    program = torch.onnx.export(
-        module.eval(),
-        examples,
-        input_names=list(inputs),
-        output_names=outputs,
-        opset_version=_OPSET,
-        dynamo=True,
-        verbose=False,
-    )
+    with _quiet_exporter():
+        program = torch.onnx.export(
+            module.eval(),
+            examples,
+            input_names=list(inputs),
+            output_names=outputs,
+            opset_version=_OPSET,
+            dynamo=True,
+            verbose=False,
+        )
     assert program is not None
     content = program.model_proto.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])

@@ -1,26 +1,18 @@
-"""Weights files: safetensors that say what they are. Loading is strict and runs no code."""
+"""Surgical-DINO's weights files, and the camera that they are metric for."""
 
-import json
-import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor
 
 from surgical_perception.camera.calibration import Calibration
-from surgical_perception.errors import UserError
 from surgical_perception.networks.surgical_dino import SurgicalDino, SurgicalDinoConfig
 from surgical_perception.resources import share_path
 from surgical_perception.runtime.backbone import load_backbone
-from surgical_perception.runtime.records import Record, parse_record
+from surgical_perception.runtime.weights_file import copy_strictly, load_weights, save_weights
 
-FORMAT_VERSION = 1
 _DEPTH_MODEL = "surgical-dino"
 
 
@@ -85,60 +77,3 @@ def load_depth_network(
     network = SurgicalDino(config, load_backbone(backbone or info.backbone, config.size, config.input_px))
     copy_strictly(network.adapter(), tensors, weights)
     return network, info
-
-
-def save_weights(path: str | Path, model: str, info: Any, tensors: Mapping[str, Tensor]) -> None:
-    metadata = {"model": model, "format_version": str(FORMAT_VERSION), "info": json.dumps(asdict(info))}
-    write_whole(Path(path), save({k: v.detach().cpu().contiguous() for k, v in tensors.items()}, metadata))
-
-
-def load_weights(path: str | Path, model: str, kind: type[Record]) -> tuple[Record, dict[str, Tensor]]:
-    file = Path(path).expanduser()
-    fix = "give a .safetensors file from `surgical-perception train`, or none for the shipped one"
-    if not file.is_file():
-        raise UserError(f"the weights file {file} does not exist; {fix}")
-    try:
-        with safe_open(file, "pt") as opened:
-            metadata = opened.metadata() or {}
-            if metadata.get("model") != model:
-                raise UserError(f"it holds {metadata.get('model', 'an unknown model')}, not {model}")
-            if metadata.get("format_version") != str(FORMAT_VERSION):
-                fix = "upgrade surgical_perception"
-                raise UserError(
-                    f"its format version is {metadata.get('format_version')}, not {FORMAT_VERSION}"
-                )
-            info = parse_record(kind, json.loads(metadata.get("info", "null")), "info")
-            # Cloned, so that the file may be replaced while they are in use.
-            return info, {name: opened.get_tensor(name).clone() for name in opened.keys()}  # noqa: SIM118
-    except (SafetensorError, OSError, ValueError) as error:
-        raise UserError(f"cannot use the weights file {file}: {error}; {fix}") from error
-
-
-@torch.no_grad()
-def copy_strictly(targets: Mapping[str, Tensor], tensors: Mapping[str, Tensor], file: str | Path) -> None:
-    check_fit(targets, tensors, file)
-    for name, target in targets.items():
-        target.copy_(tensors[name])
-
-
-def check_fit(targets: Mapping[str, Tensor], tensors: Mapping[str, Tensor], file: str | Path) -> None:
-    for name in sorted({*targets, *tensors}):
-        wanted, actual = (tuple(x[name].shape) if name in x else "absent" for x in (targets, tensors))
-        if wanted != actual:
-            raise UserError(f"{file} does not fit its network: {name} should be {wanted} but is {actual}")
-        if not tensors[name].isfinite().all():
-            raise UserError(f"{file} is damaged: {name} holds NaN or infinity; copy or train it again")
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Being killed leaves the old file or the new one, never a part."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from error

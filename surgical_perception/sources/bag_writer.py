@@ -14,7 +14,7 @@ from rosbags.interfaces import Connection
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from surgical_perception.camera.calibration import Calibration, Matrix
-from surgical_perception.errors import UserError
+from surgical_perception.errors import UserError, require_new
 from surgical_perception.sources import bag_topics
 from surgical_perception.sources.bag_file import TYPES, require_plain_path
 from surgical_perception.sources.frame import Frame
@@ -69,7 +69,7 @@ def new_bag(
     namespace = f"/{camera.strip('/')}"
     if not re.fullmatch(r"(/[A-Za-z_][A-Za-z0-9_]*)+", namespace):
         raise UserError(f"{camera!r} is not a ROS namespace; give one such as /endoscope")
-    _require_new(out)
+    require_new(out)
     if storage == "sqlite3":
         require_plain_path(out.absolute())
     try:
@@ -84,17 +84,12 @@ def new_bag(
             for file in bag.iterdir():  # or a power cut could leave the name without the data
                 with file.open("rb") as written:
                     os.fsync(written.fileno())
-            _require_new(out)
+            require_new(out)
             bag.rename(out)
     except (OSError, sqlite3.Error) as error:
         raise UserError(
             f"cannot write the bag {out}: {error}; check the disk's space and the folder's permissions"
         ) from error
-
-
-def _require_new(out: Path) -> None:
-    if os.path.lexists(out):
-        raise UserError(f"{out} exists already; remove it, or give the bag another name")
 
 
 def _make(kind: str, **fields: Any) -> Any:

@@ -20,11 +20,12 @@ from surgical_perception.runtime.device import training_precision
 from surgical_perception.runtime.weights import (
     DepthWeightsInfo,
     MeasuredError,
-    copy_strictly,
     load_depth_weights,
     save_depth_weights,
 )
+from surgical_perception.runtime.weights_file import copy_strictly
 from surgical_perception.sources import Frame
+from surgical_perception.sources.render.dice import Dice, step_seed
 from surgical_perception.training.depth_losses import gradient_loss, pixel_loss
 from surgical_perception.training.distributed import own_part
 from surgical_perception.training.loop import Validation
@@ -109,6 +110,9 @@ class AdapterTask:
 
     def state(self) -> Mapping[str, Tensor]:
         return self.network.adapter()
+
+    def dice_for(self, step: int) -> Dice:
+        return Dice(step_seed(self.recipe.seed, step), self.recipe.batch, self.device)
 
     def predict(self, images: Tensor, size: tuple[int, ...]) -> Tensor:
         with training_precision(self.device):

@@ -9,10 +9,11 @@ from torch import Tensor
 from surgical_perception.evaluation.data_sets import sequence_name
 from surgical_perception.evaluation.reference_depth import frames_with_depth
 from surgical_perception.perception.mono_depth import MonoDepth
-from surgical_perception.sources.render.dice import Dice
+from surgical_perception.sources.render.dice import Dice, step_seed
 from surgical_perception.sources.render.textures import training_tiles
 from surgical_perception.training.adapter import AdapterTask, DepthRecipe
-from surgical_perception.training.depth_data import Samples, augment, rendered_samples, rendered_validation
+from surgical_perception.training.depth_augment import augment
+from surgical_perception.training.depth_data import Samples, rendered_samples, rendered_validation
 from surgical_perception.training.loop import Track
 from surgical_perception.training.stills import read_stills
 
@@ -46,7 +47,7 @@ class RenderedTask(AdapterTask):
         self.set_up("; ".join(parts), seen, {} if recipe.validate else rendered_validation())
 
     def loss(self, step: int) -> Tensor:
-        seed = (self.recipe.seed * 1_000_003 + step) * 4
+        seed = step_seed(self.recipe.seed, step) * 4
         drawn = [pool.draw(Dice(seed + i, count, self.device)) for i, (pool, count) in enumerate(self._pools)]
         images, truth = (torch.cat(parts) for parts in zip(*drawn, strict=True))
         dice = Dice(seed + 3, len(images), self.device)

@@ -1,4 +1,4 @@
-"""Images with depth for training, held on the device, and random views of them."""
+"""Images with depth for training and validation."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,8 +14,7 @@ from torch.nn import functional as F
 
 from surgical_perception.evaluation.data_sets import scared_frames, scared_split
 from surgical_perception.sources import Frame
-from surgical_perception.sources.render import lens
-from surgical_perception.sources.render.dice import Dice, pixel_grid
+from surgical_perception.sources.render.dice import Dice, dice_in_batches, pixel_grid
 from surgical_perception.sources.render.scenes import Scenes
 from surgical_perception.sources.rendered import RenderedSource
 from surgical_perception.training.loop import Track
@@ -24,7 +23,6 @@ Item = TypeVar("Item")
 
 _MAX_VALIDATION_FRAMES = 200
 IMAGE_PX, DEPTH_PX = 256, 128
-NOMINAL_DEPTH_M = 0.06  # One image cannot show its scale, so every label is brought to this.
 
 
 @dataclass(frozen=True)
@@ -86,8 +84,7 @@ def scared_validation(root: Path, splits: Path | None, track: Track) -> dict[str
 def rendered_samples(tiles: Tensor, count: int, seed: int) -> Iterator[Samples]:
     """Batches that add up to `count` scenes, an eighth of them lumens."""
     batch = 64 if tiles.is_cuda else 4
-    for index, done in enumerate(range(0, count, batch)):
-        dice = Dice(seed * 1_000_003 + index, min(batch, count - done), tiles.device)
+    for index, dice in enumerate(dice_in_batches(seed, count, batch, tiles.device)):
         lumen = index % 8 == 7
         tan_half_fov = dice.uniform(0.5, 0.85)
         scenes = Scenes(dice, tiles, tan_half_fov, lumen=lumen, instrument_share=0.1 if lumen else 0.4)
@@ -102,34 +99,3 @@ def rendered_samples(tiles: Tensor, count: int, seed: int) -> Iterator[Samples]:
             barrel = 1 + dice.uniform(0, 0.08, 1, 1, 1) * radius.square()
             view = scenes.render(grid * barrel * tan_half_fov.view(-1, 1, 1, 1))
         yield Samples((view.image * 255).round().byte(), (1 / F.avg_pool2d(1 / view.depth, 2)).half())
-
-
-def augment(dice: Dice, images: Tensor, depths: Tensor, input_px: int) -> tuple[Tensor, Tensor]:
-    """Crops, mirrors and rolls, behind smoke and a border, through a random camera."""
-    # A wide frame around a round field shows the scene squeezed.
-    squeezed = dice.chance(0.15, 1)
-    zoom = dice.uniform(0.72, 1, 1) * torch.where(squeezed, dice.uniform(1.2, 2.4, 1), 1)
-    scale = torch.cat(
-        [zoom, torch.where(squeezed, 1, zoom * dice.uniform(0.85, 1.15, 1)).clamp(max=1)], dim=1
-    )
-    shift = dice.uniform(-1, 1, 2) * (1 - scale).clamp(min=0)
-    roll = dice.normal(0.15) * dice.chance(0.4)
-    turn = torch.stack([roll.cos(), -roll.sin(), roll.sin(), roll.cos()], dim=1).view(-1, 2, 2)
-    scale[:, 0] *= 1 - 2 * dice.chance(0.5).float()
-
-    def source(side: int) -> Tensor:
-        return (pixel_grid(side, side, dice.device) * scale[:, None, None]) @ turn[:, None] + shift[
-            :, None, None
-        ]
-
-    grid = source(input_px)
-    images = F.grid_sample(images, grid, padding_mode="border", align_corners=False)
-    depths = F.grid_sample(depths, source(input_px // 2), mode="nearest", align_corners=False)
-    field = lens.random_field(dice, input_px, input_px, 0.3) * (grid.abs().amax(-1) < 1)[:, None]
-    depths = torch.where((F.avg_pool2d(field, 2) > 0.99) & (depths > 0), depths, torch.nan)
-    depths = depths / depths.log().nanmean((2, 3), keepdim=True).exp()
-
-    thickness = F.interpolate(depths.nan_to_num(1).clamp(max=3).sqrt(), input_px, mode="bilinear")
-    images = lens.vary_colour(dice, lens.add_smoke(dice, images, 0.1, thickness))
-    images = torch.lerp(lens.random_black(dice), lens.add_blur(dice, images, 0.3, 1.5), field)
-    return lens.add_noise(dice, images, dice.log_uniform(0.2, 5)), depths * NOMINAL_DEPTH_M

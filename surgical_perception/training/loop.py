@@ -1,11 +1,9 @@
 """The one training loop: by steps or by the clock, resumable, with validation pictures."""
 
-import io
 import json
-import pickle
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,13 +12,12 @@ import torch
 from torch import Tensor
 
 from surgical_perception.errors import UserError
-from surgical_perception.runtime.weights import copy_strictly, write_whole
 from surgical_perception.sources.images import write_image
 from surgical_perception.training import distributed
+from surgical_perception.training.checkpoint import Checkpoint, Progress
 
 Track = Callable[[Iterable[Any], str], Iterable[Any]]  # Shows the progress of a loop over items.
 
-CHECKPOINT_VERSION = 1
 _CHECKPOINT_EVERY_S = 60
 _WARM_UP = 0.04
 
@@ -40,6 +37,10 @@ class Schedule:
         for name in ("steps", "learning_rate", "minutes", "validations"):
             if getattr(self, name) is not None and not getattr(self, name) > 0:
                 raise UserError(f"{name} must be above 0, not {getattr(self, name)}")
+
+    def fraction(self, progress: Progress) -> float:
+        by_the_clock = progress.seconds / 60 / self.minutes if self.minutes else 0
+        return min(1, max(progress.step / self.steps, by_the_clock))
 
 
 @dataclass(frozen=True)
@@ -62,31 +63,20 @@ class Task(Protocol):
     def save(self, path: Path) -> None: ...
 
 
-@dataclass
-class Progress:
-    step: int = 0
-    seconds: float = 0.0
-    validated: int = 0
-    best: float = float("inf")
-
-    def fraction(self, schedule: Schedule) -> float:
-        return min(1, max(self.step / schedule.steps, self.seconds / 60 / (schedule.minutes or float("inf"))))
-
-
 def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, str], None]) -> None:
     """Writes last.safetensors, best.safetensors, checkpoint.pt, log.jsonl and pictures to `out`."""
     learned = [value for value in task.state().values() if value.requires_grad]
     optimiser = torch.optim.AdamW(learned, weight_decay=schedule.weight_decay, fused=learned[0].is_cuda)
-    checkpoint = out / "checkpoint.pt"
-    saved = distributed.from_first(checkpoint.read_bytes() if checkpoint.exists() else None)
-    progress = Progress() if saved is None else _resume(saved, checkpoint, task, optimiser)
-    progress.validated = int(progress.fraction(schedule) * schedule.validations)  # The run may be longer now.
-    if saved is None and distributed.is_first():
+    checkpoint = Checkpoint(out / "checkpoint.pt", task.recipe, task.state(), optimiser)
+    resumed = checkpoint.resume()
+    progress = resumed or Progress()
+    progress.validated = int(schedule.fraction(progress) * schedule.validations)  # The run may be longer now.
+    if resumed is None and distributed.is_first():
         if any((out / name).exists() for name in ("last.safetensors", "best.safetensors")):
             raise UserError(f"{out} holds weights but no checkpoint to resume; train into another folder")
-        _save_checkpoint(checkpoint, task, optimiser, progress)
+        checkpoint.save(progress)
     first_step, saved_s, status = progress.step, progress.seconds, ""
-    while (fraction := progress.fraction(schedule)) < 1:
+    while (fraction := schedule.fraction(progress)) < 1:
         started = time.monotonic()
         share = min((fraction + 1e-3) / _WARM_UP, (1 - fraction) / 0.7, 1) if schedule.anneal else 1
         optimiser.param_groups[0]["lr"] = schedule.learning_rate * share
@@ -101,7 +91,7 @@ def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, st
         if progress.step > first_step + 3:  # The first steps may compile.
             progress.seconds += distributed.from_first(time.monotonic() - started)
 
-        due = int(progress.fraction(schedule) * schedule.validations)
+        due = int(schedule.fraction(progress) * schedule.validations)
         validating = due > progress.validated
         if distributed.is_first() and (validating or progress.seconds > saved_s + _CHECKPOINT_EVERY_S):
             if not all(value.isfinite().all() for value in learned):
@@ -109,9 +99,9 @@ def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, st
             if validating:
                 progress.validated = due
                 status = _validate(task, progress, loss.item(), out)
-            _save_checkpoint(checkpoint, task, optimiser, progress)
+            checkpoint.save(progress)
             saved_s = progress.seconds
-        report(progress.fraction(schedule), f"step {progress.step} {status}")
+        report(schedule.fraction(progress), f"step {progress.step} {status}")
 
 
 def _validate(task: Task, progress: Progress, loss: float, out: Path) -> str:
@@ -126,39 +116,3 @@ def _validate(task: Task, progress: Progress, loss: float, out: Path) -> str:
     with (out / "log.jsonl").open("a") as log:
         print(json.dumps(entry), file=log)
     return " ".join(f"{name} {value:.3f}" for name, value in validation.errors.items())
-
-
-def _describe(recipe: Any) -> dict[str, Any]:
-    return json.loads(json.dumps(asdict(recipe), default=str))
-
-
-def _save_checkpoint(path: Path, task: Task, optimiser: torch.optim.Optimizer, progress: Progress) -> None:
-    content = {
-        "format_version": CHECKPOINT_VERSION,
-        "recipe": _describe(task.recipe),
-        "progress": asdict(progress),
-        "state": {name: value.detach() for name, value in task.state().items()},
-        "optimiser": optimiser.state_dict()["state"],
-    }
-    buffer = io.BytesIO()
-    torch.save(content, buffer)
-    write_whole(path, buffer.getvalue())
-
-
-def _resume(saved: bytes, path: Path, task: Task, optimiser: torch.optim.Optimizer) -> Progress:
-    try:
-        content = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
-        version, recipe = content["format_version"], content["recipe"]
-    except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, KeyError) as error:
-        raise UserError(f"{path} is damaged or not a checkpoint; train into another folder") from error
-    if version != CHECKPOINT_VERSION:
-        raise UserError(f"{path} has format version {version}; upgrade surgical_perception")
-    for name, value in _describe(task.recipe).items():
-        if recipe.get(name) != value:
-            raise UserError(
-                f"{path} is from a run with {name} {recipe.get(name)}, not {value}; "
-                "repeat that run's options to resume it, or train into another folder"
-            )
-    copy_strictly(task.state(), content["state"], path)
-    optimiser.load_state_dict({**optimiser.state_dict(), "state": content["optimiser"]})
-    return Progress(**content["progress"])

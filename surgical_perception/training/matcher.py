@@ -12,7 +12,7 @@ from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan import Cmmcan, CmmcanConfig
 from surgical_perception.runtime.device import training_precision
 from surgical_perception.runtime.matcher_weights import MatcherWeightsInfo, load_matcher_network, save_matcher
-from surgical_perception.sources.render.dice import Dice
+from surgical_perception.sources.render.dice import Dice, step_seed
 from surgical_perception.sources.render.textures import training_tiles
 from surgical_perception.training.distributed import own_part
 from surgical_perception.training.loop import Track, Validation
@@ -104,7 +104,7 @@ class MatcherTask:
         save_matcher(path, MatcherWeightsInfo(self.recipe.network, self._training_data), self._network)
 
     def _make_chunk(self, index: int) -> tuple[Pairs, Tensor]:
-        seed, count = (self.recipe.seed * 1_000_003 + index) * 3, self.recipe.batch * self._steps_per_chunk
+        seed, count = step_seed(self.recipe.seed, index) * 3, self.recipe.batch * self._steps_per_chunk
         rendered_count = round(_RENDERED_SHARE * count)
         dice = Dice(seed, rendered_count, self._device)
         chosen = dice.index(len(self._rendered.a))

@@ -17,9 +17,9 @@ from surgical_perception.perception.stereo_depth import StereoDepth
 from surgical_perception.runtime.weights import MetricCamera
 from surgical_perception.sources import open_source
 from surgical_perception.sources.render import lens
-from surgical_perception.sources.render.dice import Dice
 from surgical_perception.training.adapter import AdapterTask, DepthRecipe
-from surgical_perception.training.depth_data import NOMINAL_DEPTH_M, Samples, scared_validation, thinned
+from surgical_perception.training.depth_augment import NOMINAL_DEPTH_M
+from surgical_perception.training.depth_data import Samples, scared_validation, thinned
 from surgical_perception.training.loop import Track
 
 _MIN_CONFIDENCE, _MIN_COVERAGE = 0.8, 0.05
@@ -42,9 +42,7 @@ class ScaredTask(AdapterTask):
         self.set_up(f"{self.samples} frames of SCARED", [*map(sequence_name, split)], validation)
 
     def loss(self, step: int) -> Tensor:
-        images, truth = self._pool.draw(
-            Dice(self.recipe.seed * 1_000_003 + step, self.recipe.batch, self.device)
-        )
+        images, truth = self._pool.draw(self.dice_for(step))
         images = F.interpolate(images, self.config.input_px, mode="bilinear")
         return self.supervised_loss(images, torch.where(truth < self.config.max_depth_m, truth, torch.nan))
 
@@ -88,7 +86,7 @@ class StereoTask(AdapterTask):
         self.info = replace(self.info, metric_camera=self._camera)
 
     def loss(self, step: int) -> Tensor:
-        dice = Dice(self.recipe.seed * 1_000_003 + step, self.recipe.batch, self.device)
+        dice = self.dice_for(step)
         images, truth = self._pool.draw(dice)
         # No crops: the scale is only learnable through one fixed lens.
         mirrored = dice.chance(0.5, 1, 1, 1)

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from surgical_perception.camera.image import to_grey
 from surgical_perception.camera.rectify import sample_at
 from surgical_perception.networks.cmmcan.layers import cell_centres
-from surgical_perception.sources.render.dice import Dice, rotation
+from surgical_perception.sources.render.dice import Dice, dice_in_batches, rotation
 from surgical_perception.sources.render.scenes import Scenes
 
 HEIGHT, WIDTH = 256, 320
@@ -125,8 +125,7 @@ def _random_cover(dice: Dice) -> Tensor:
 def rendered_pairs(tiles: Tensor, count: int, seed: int) -> Iterator[Pairs]:
     """Batches that add up to `count`, in float16: two thirds stereo, the rest a moving camera."""
     batch = 48 if tiles.is_cuda else 2
-    for index, done in enumerate(range(0, count, batch)):
-        dice = Dice(seed * 1_000_003 + index, min(batch, count - done), tiles.device)
+    for index, dice in enumerate(dice_in_batches(seed, count, batch, tiles.device)):
         scenes = Scenes(dice, tiles, dice.uniform(0.5, 0.8), lumen=index % 12 == 11, instrument_share=0.6)
         yield Pairs(*(x.half() for x in _render_pair(dice, scenes, stereo=index % 3 < 2)))
 

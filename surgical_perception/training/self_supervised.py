@@ -1,6 +1,6 @@
 """Relative depth from monocular video alone. CMMCAN, frozen, supplies the optical flow."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import cv2
@@ -18,7 +18,6 @@ from surgical_perception.networks.af_sfm import AppearanceFlow, PoseNetwork
 from surgical_perception.runtime.device import training_precision
 from surgical_perception.runtime.matcher_weights import load_matcher_network
 from surgical_perception.sources import Frame, open_source
-from surgical_perception.sources.render.dice import Dice
 from surgical_perception.training.adapter import AdapterTask, DepthRecipe
 from surgical_perception.training.depth_data import Samples, rendered_validation, scared_validation, thinned
 from surgical_perception.training.distributed import own_part
@@ -37,14 +36,21 @@ class VideoTask(AdapterTask):
             validation = scared_validation(recipe.scared, recipe.splits, track)
         images: list[Tensor] = []
         targets, cameras = [], []
-        self._truth: list[Samples] = []
+        truth: list[Samples] = []
         for path, listed in wanted.items():
             start = len(images)
-            images += track(self._frames(path), path.name)
+            source = open_source(path, truth=not recipe.scared)
+            camera = Calibration.load(recipe.calibration) if recipe.calibration else source.calibration
+            if camera is None:
+                raise UserError(f"{path} has no calibration, and warping views needs one; give --calibration")
+            for frame in track(source, path.name):
+                images.append(_small_view(frame, camera))
+                if frame.depth_m is not None:
+                    truth.append(Samples.of_photo(frame.image, frame.depth_m, torch.device("cpu")))
             inner = range(recipe.frame_gap, len(images) - start - recipe.frame_gap)
             chosen = [start + index for index in (inner if listed is None else listed) if index in inner]
             targets += chosen
-            cameras += [self._K] * len(chosen)
+            cameras += [_small_intrinsics(camera)] * len(chosen)
         if not targets:
             raise UserError(
                 f"no video has the {2 * recipe.frame_gap + 1} frames that one sample needs; give a longer one"
@@ -53,8 +59,8 @@ class VideoTask(AdapterTask):
         self._cameras = torch.tensor(np.array(cameras), dtype=torch.float32, device=device)
         self.samples = len(targets)
 
-        if self._truth:
-            validation["the videos' own truth"] = [sample.as_frame() for sample in thinned(self._truth)]
+        if truth:
+            validation["the videos' own truth"] = [sample.as_frame() for sample in thinned(truth)]
         names = "SCARED" if recipe.scared else ", ".join(path.name for path in wanted)
         fallback = {} if validation or recipe.validate else rendered_validation()
         self.set_up(
@@ -69,7 +75,7 @@ class VideoTask(AdapterTask):
         return {**self.network.adapter(), **dict(self._helpers.named_parameters())}
 
     def loss(self, step: int) -> Tensor:
-        dice = Dice(self.recipe.seed * 1_000_003 + step, self.recipe.batch, self.device)
+        dice = self.dice_for(step)
         chosen, gap = own_part(dice.index(self.samples)), self.recipe.frame_gap
         index, K = self._targets[chosen], self._cameras[chosen]
         target = self._images[index] / 255
@@ -97,18 +103,13 @@ class VideoTask(AdapterTask):
             flow = self._matcher.dense_flow(matching)
         return flow, (F.interpolate(matching.levels[-1].logits[:, 1:], (HEIGHT, WIDTH)) > 0).float()
 
-    def _frames(self, path: Path) -> Iterator[Tensor]:
-        source = open_source(path, truth=not self.recipe.scared)
-        camera = Calibration.load(self.recipe.calibration) if self.recipe.calibration else source.calibration
-        if camera is None:
-            raise UserError(f"{path} has no calibration, and warping views needs one; give --calibration")
-        x, y = WIDTH / camera.width, HEIGHT / camera.height
-        self._K = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]]) @ camera.P[:, :3]
-        for frame in source:
-            check_image(frame.image, camera)
-            if frame.depth_m is not None:
-                self._truth.append(Samples.of_photo(frame.image, frame.depth_m, torch.device("cpu")))
-            small = cv2.resize(
-                rectified_image(frame.image, camera), (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA
-            )
-            yield torch.from_numpy(small).permute(2, 0, 1)
+
+def _small_view(frame: Frame, camera: Calibration) -> Tensor:
+    check_image(frame.image, camera)
+    small = cv2.resize(rectified_image(frame.image, camera), (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
+    return torch.from_numpy(small).permute(2, 0, 1)
+
+
+def _small_intrinsics(camera: Calibration) -> np.ndarray:
+    x, y = WIDTH / camera.width, HEIGHT / camera.height
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]]) @ camera.P[:, :3]

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 import onnxruntime
@@ -13,6 +16,12 @@ def test_the_exported_depth_network_gives_pythons_depth(tmp_path):
     planes = image.transpose(2, 0, 1)[None] / np.float32(255)
     (depth,) = onnxruntime.InferenceSession(tmp_path / "depth.onnx").run(["depth"], {"image": planes})
     assert np.nanmean(np.abs(cv2.resize(depth[0, 0], (224, 224)) / MonoDepth()(image).depth - 1)) < 0.005
+
+
+def test_export_is_quiet(tmp_path):
+    command = [sys.executable, "-m", "surgical_perception.cli.main", "export", "matcher", tmp_path / "m.onnx"]
+    result = subprocess.run([*command, "--width", "64", "--height", "64"], capture_output=True, check=True)
+    assert not result.stderr
 
 
 def test_the_exported_stereo_network_gives_the_true_disparity(tmp_path):

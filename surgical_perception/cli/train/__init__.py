@@ -2,7 +2,8 @@
 
 from typer import Typer
 
-from surgical_perception.cli.train.depth import depth, import_checkpoint
+from surgical_perception.cli.train.depth import depth
+from surgical_perception.cli.train.import_checkpoint import import_checkpoint
 from surgical_perception.cli.train.matcher import matcher
 
 app = Typer(help="Train a model. Run the same command again to resume.", no_args_is_help=True)

@@ -1,21 +1,21 @@
-"""`surgical-perception train depth` and `train import`."""
+"""`surgical-perception train depth`."""
 
 import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from surgical_perception.cli.options import Backbone, Device, Scared, Splits
-from surgical_perception.cli.train.running import Config, Minutes, Out, StartFrom, run
+from surgical_perception.cli.train.config import Config
+from surgical_perception.cli.train.running import Minutes, Out, Scaling, StartFrom, run
 from surgical_perception.errors import UserError
 
 if TYPE_CHECKING:
     from surgical_perception.runtime.weights import MeasuredError
 
 Paths = list[Path] | None
-Scaling = Annotated[Literal["unit", "imagenet"], Option(help="RGB in 0..1, or normalised as for ImageNet.")]
 
 
 def depth(
@@ -104,15 +104,13 @@ def depth(
         self_supervised=self_supervised,
         **{name: tuple(paths or ()) for name, paths in lists.items()},
     )
-    kind = (
-        VideoTask
-        if video or self_supervised
-        else StereoTask
-        if stereo
-        else ScaredTask
-        if scared
-        else RenderedTask
-    )
+    kind: type[VideoTask | StereoTask | ScaredTask | RenderedTask] = RenderedTask
+    if video or self_supervised:
+        kind = VideoTask
+    elif stereo:
+        kind = StereoTask
+    elif scared:
+        kind = ScaredTask
     task = kind(recipe, backbone, distributed.join(device, batch), track)
     if start_from and distributed.is_first():
         task.validate()
@@ -128,22 +126,3 @@ def _print_error(which: str, error: "MeasuredError | None") -> None:
             f"Abs Rel of the {which} weights on {error.against} ({error.frames} frames): "
             f"{error.abs_rel:.3f} after median scaling, {error.unscaled_abs_rel:.3f} unscaled"
         )
-
-
-def import_checkpoint(
-    checkpoint: Annotated[Path, Argument(help="A file saved by the paper's own code.", exists=True)],
-    out: Annotated[Path, Argument(help="The .safetensors file to write.")],
-    input_scaling: Scaling = "unit",
-) -> None:
-    """Turn a checkpoint of the Surgical-DINO authors' code into a weights file.
-
-    Example: surgical-perception train import surgical_dino.pth mine.safetensors
-    """
-    from surgical_perception.runtime.authors_checkpoint import read_authors_checkpoint
-    from surgical_perception.runtime.weights import save_depth_weights
-
-    if out.exists():
-        raise UserError(f"{out} exists; remove it, or give another name")
-    info, tensors = read_authors_checkpoint(checkpoint, input_scaling)
-    save_depth_weights(out, info, tensors)
-    print(f"DINOv2-{info.network.size}, rank {info.network.rank}: {out}")

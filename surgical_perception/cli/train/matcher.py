@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from surgical_perception.cli.options import Device
-from surgical_perception.cli.train.running import Config, Minutes, Out, StartFrom, run
+from surgical_perception.cli.train.config import Config
+from surgical_perception.cli.train.running import Minutes, Out, StartFrom, run
 
 
 def matcher(

@@ -1,6 +1,7 @@
 """Seeded random numbers and smooth noise, for a batch at a time."""
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -44,6 +45,17 @@ class Dice:
         volume = F.interpolate(self.normal(1, channels, 16, 16, 16), scale_factor=3, mode="trilinear")
         volume = F.avg_pool3d(volume, 3, stride=1)
         return volume / volume.std(dim=(2, 3, 4), keepdim=True)
+
+
+def step_seed(seed: int, step: int) -> int:
+    """Runs with neighbouring seeds share none of these."""
+    return seed * 1_000_003 + step
+
+
+def dice_in_batches(seed: int, count: int, batch: int, device: torch.device) -> Iterator[Dice]:
+    """Their batches add up to `count`."""
+    for index, done in enumerate(range(0, count, batch)):
+        yield Dice(step_seed(seed, index), min(batch, count - done), device)
 
 
 def sample_noise(volume: Tensor, points: Tensor) -> Tensor:

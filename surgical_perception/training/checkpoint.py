@@ -1,0 +1,70 @@
+"""A run's checkpoint.pt: all that it needs to go on where it stopped."""
+
+import io
+import json
+import pickle
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from surgical_perception.errors import UserError
+from surgical_perception.runtime.files import write_whole
+from surgical_perception.runtime.weights_file import copy_strictly
+from surgical_perception.training import distributed
+
+CHECKPOINT_VERSION = 1
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0
+    validated: int = 0
+    best: float = float("inf")
+
+
+class Checkpoint:
+    def __init__(
+        self, path: Path, recipe: Any, state: Mapping[str, Tensor], optimiser: torch.optim.Optimizer
+    ) -> None:
+        self._path, self._state, self._optimiser = path, state, optimiser
+        self._recipe = json.loads(json.dumps(asdict(recipe), default=str))
+
+    def save(self, progress: Progress) -> None:
+        content = {
+            "format_version": CHECKPOINT_VERSION,
+            "recipe": self._recipe,
+            "progress": asdict(progress),
+            "state": {name: value.detach() for name, value in self._state.items()},
+            "optimiser": self._optimiser.state_dict()["state"],
+        }
+        buffer = io.BytesIO()
+        torch.save(content, buffer)
+        write_whole(self._path, buffer.getvalue())
+
+    def resume(self) -> Progress | None:
+        """Fills the state and the optimiser from the first process's file. None if there is none."""
+        path = self._path
+        saved = distributed.from_first(path.read_bytes() if path.exists() else None)
+        if saved is None:
+            return None
+        try:
+            content = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
+            version, recipe = content["format_version"], content["recipe"]
+        except (pickle.UnpicklingError, RuntimeError, OSError, EOFError, KeyError) as error:
+            raise UserError(f"{path} is damaged or not a checkpoint; train into another folder") from error
+        if version != CHECKPOINT_VERSION:
+            raise UserError(f"{path} has format version {version}; upgrade surgical_perception")
+        for name, value in self._recipe.items():
+            if recipe.get(name) != value:
+                raise UserError(
+                    f"{path} is from a run with {name} {recipe.get(name)}, not {value}; "
+                    "repeat that run's options to resume it, or train into another folder"
+                )
+        copy_strictly(self._state, content["state"], path)
+        self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": content["optimiser"]})
+        return Progress(**content["progress"])
