@@ -1,11 +1,25 @@
 """`surgical-perception benchmark`."""
 
+from __future__ import annotations
+
+import math
+import signal
+import tempfile
+from collections.abc import Sequence
 from enum import Enum
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from surgical_perception.cli.options import Device
+from surgical_perception.errors import UserError
+
+if TYPE_CHECKING:
+    from surgical_perception.evaluation.speed.measurement import Measurement, Trial
+
+_SIZES = ((640, 480), (1280, 1024), (1920, 1080))
+_HEADER = ("job", "through", "size", "method", "p50 ms", "p99 ms", "vs peer", "dropped", "start s", "peak MB")
 
 
 class Job(str, Enum):
@@ -13,41 +27,114 @@ class Job(str, Enum):
     stereo = "stereo"
     match = "match"
     track = "track"
+    both = "both"
+
+
+class Interface(str, Enum):
+    python = "python"
+    cli = "cli"
+    ros = "ros"
 
 
 def benchmark(
-    jobs: Annotated[list[Job] | None, Argument(help="What to time.", show_default="all")] = None,
-    width: Annotated[int, Option(min=256, max=4096)] = 1280,
-    height: Annotated[int, Option(min=128, max=4096)] = 1024,
-    size: Annotated[Literal["small", "base", "large", "giant"], Option(help="The DINOv2.")] = "small",
-    compile: Annotated[bool, Option(help="On a GPU, also time compiled code: a minute for each job.")] = True,
-    seconds: Annotated[float, Option(min=0.01, help="How long to time each row.")] = 3.0,
+    jobs: Annotated[
+        list[Job] | None,
+        Argument(help="What to time. both is the two stereo nodes at once.", show_default="all"),
+    ] = None,
+    through: Annotated[list[Interface] | None, Option(help="May be repeated.", show_default="all")] = None,
+    width: Annotated[int | None, Option(min=256, max=4096, show_default="640, 1280 and 1920")] = None,
+    height: Annotated[int | None, Option(min=128, max=4096, show_default="480, 1024 and 1080")] = None,
+    size: Annotated[
+        Literal["small", "base", "large", "giant"], Option(help="The DINOv2 of the Python rows.")
+    ] = "small",
+    compile: Annotated[bool, Option(help="On a GPU, time compiled code: a minute a job and size.")] = True,
+    seconds: Annotated[float, Option(min=0.01, max=3600, help="How long to time each row.")] = 3.0,
+    camera_hz: Annotated[
+        float | None, Option(min=0.1, max=1000, help="For ROS.", show_default="60 on a GPU, else 25")
+    ] = None,
     device: Device = "auto",
 ) -> None:
-    """Time a frame from host memory to a result in host memory, beside its peer.
+    """Time each job through Python, the command line and ROS, beside its peer. All of it takes ten minutes.
 
-    Example: surgical-perception benchmark mono --size base --width 1920 --height 1080
+    Example: surgical-perception benchmark mono --through python --width 1920 --height 1080
     """
     from surgical_perception.cli.display import print_table, track
-    from surgical_perception.evaluation import match_benchmark
-    from surgical_perception.evaluation.depth_benchmark import mono_depth_rivals
-    from surgical_perception.evaluation.timing import median_ms, raw_frames
+    from surgical_perception.evaluation.speed.clip import write_clip
+    from surgical_perception.evaluation.speed.measurement import Trial
     from surgical_perception.runtime.device import choose_device, describe_device
 
     chosen = choose_device(device)
-    compile = compile and chosen.type == "cuda"
-    rig, pairs = raw_frames(width, height)
-    images = [left for left, _ in pairs]
-    rivals = {
-        Job.mono: lambda: mono_depth_rivals(images, size, chosen, compile),
-        Job.stereo: lambda: match_benchmark.stereo_rivals(rig, pairs, chosen, compile),
-        Job.match: lambda: match_benchmark.matching_rivals(images, chosen, compile),
-        Job.track: lambda: match_benchmark.tracking_rivals(images, chosen, compile),
-    }
-    rows = []
-    for job in track(jobs or list(Job), "timing"):
-        times = median_ms(rivals[job](), seconds)
-        peer_ms = next(iter(times.values()))
-        rows += [(job.value, name, f"{ms:.2f}", f"{peer_ms / ms:.1f}x") for name, ms in times.items()]
-    title = f"{width}x{height}, DINOv2-{size}, {describe_device(chosen)}"
-    print_table(title, ("job", "method", "median ms", "speed"), rows)
+    on_gpu = chosen.type == "cuda"
+    camera_hz = camera_hz or (60 if on_gpu else 25)
+    sizes = [(width or 1280, height or 1024)] if width or height else _SIZES
+    interfaces = _usable(through)
+    plan = [
+        (job, interface, *sides)
+        for job in jobs or Job
+        for interface in interfaces
+        for sides in sizes
+        if job is not Job.both or interface is Interface.ros
+    ]
+    if not plan:
+        raise UserError("both is a job of the nodes; give --through ros")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its processes are stopped too.
+    rows: list[Sequence[str]] = []
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            for job, interface, columns, lines in track(plan, "timing"):
+                clip = Path(folder, f"{columns}x{lines}")
+                if not clip.exists():
+                    write_clip(clip, columns, lines, min(round(seconds * camera_hz), 200))
+                trial = Trial(clip, str(chosen), compile and on_gpu, size, seconds, camera_hz)
+                rows += [
+                    (job.value, interface.value, clip.name, *_cells(found, rivals[0], interface))
+                    for rivals in _measure(job.value, interface, trial)
+                    for found in rivals
+                ]
+        finally:  # A failure or Ctrl-C keeps what was measured.
+            print_table(
+                f"{describe_device(chosen)}, DINOv2-{size}, camera at {camera_hz:g} Hz", _HEADER, rows
+            )
+
+
+def _usable(asked: list[Interface] | None) -> list[Interface]:
+    from surgical_perception.ros.main import explain_import_error
+
+    interfaces = asked or list(Interface)
+    if Interface.ros in interfaces:
+        try:
+            import surgical_perception.ros.benchmark.latency  # noqa: F401
+        except ImportError as error:
+            if asked:
+                raise UserError(explain_import_error(error)) from error
+            print(f"No ROS rows: {explain_import_error(error)}")
+            interfaces.remove(Interface.ros)
+    return interfaces
+
+
+def _measure(job: str, interface: Interface, trial: Trial) -> list[Sequence[Measurement]]:
+    """Groups of rivals, each with its peer first."""
+    from surgical_perception.evaluation.speed.in_python import time_in_python
+    from surgical_perception.evaluation.speed.on_the_command_line import time_on_the_command_line
+
+    if interface is Interface.ros:
+        from surgical_perception.ros.benchmark.latency import time_through_ros
+
+        return time_through_ros(job, trial)
+    return [(time_in_python if interface is Interface.python else time_on_the_command_line)(job, trial)]
+
+
+def _cells(found: Measurement, peer: Measurement, interface: Interface) -> list[str]:
+    def shown(value: float, style: str) -> str:
+        return "-" if math.isnan(value) else format(value, style)
+
+    speed, delay = f"{peer.p50_ms / found.p50_ms:.2f}x", f"{found.p50_ms - peer.p50_ms:+.1f} ms"
+    return [
+        found.method,
+        shown(found.p50_ms, ".2f"),
+        shown(found.p99_ms, ".2f"),
+        "-" if found is peer else delay if interface is Interface.ros else speed,
+        shown(found.dropped, ".1%"),
+        shown(found.start_up_s, ".1f"),
+        shown(found.peak_mb, ".0f"),
+    ]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from surgical_perception.cli import benchmark, convert, demo, depth, evaluate, export, match, train
+from surgical_perception.cli import benchmark, convert, demo, depth, evaluate, export, match, track, train
 from surgical_perception.errors import UserError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(depth.depth)
 app.command()(match.match)
+app.command()(track.track)
 app.command()(convert.convert)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")

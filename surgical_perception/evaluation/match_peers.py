@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from surgical_perception.perception.matcher import Matches
+from surgical_perception.perception.matches import Matches
 
 Match = Callable[[np.ndarray, np.ndarray], Matches]
 

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from surgical_perception.camera.field import dilate
-from surgical_perception.camera.image import to_grey
 from surgical_perception.camera.limits import MAX_WORKING_PX, MIN_WORKING_PX
 from surgical_perception.camera.rectify import sample_at
 from surgical_perception.errors import UserError
@@ -47,9 +46,9 @@ def at_points(planes: Tensor, points: Tensor, size: tuple[int, ...]) -> Tensor:
     return sample_at(planes, points[None, None], size)[0, :, 0].T
 
 
-def on_tissue(small: Tensor, field: Tensor) -> Tensor:
+def on_tissue(small: Tensor, grey: Tensor, field: Tensor) -> Tensor:
     """1 where a feature may lie, at half of `small`'s size: not on the border, a highlight or graphics."""
-    half = F.avg_pool2d(to_grey(small).contiguous(), 2)
+    half = F.avg_pool2d(grey, 2)
     colour = F.avg_pool2d(small, 4).contiguous()
     around = F.interpolate(F.avg_pool2d(half, 8), half.shape[2:], mode="bilinear")
     highlight = (half > 0.94) | ((half > 0.55) & (half - around > 0.27))

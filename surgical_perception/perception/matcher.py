@@ -1,18 +1,18 @@
 """Matches between two images, by CMMCAN."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from surgical_perception.camera.eye import prepare_eye
+from surgical_perception.camera.eye import prepare_eyes
 from surgical_perception.camera.image import check_image, to_grey
 from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.layers import cell_centres
 from surgical_perception.perception import dense
+from surgical_perception.perception.matches import Matches
 from surgical_perception.perception.overlay import burnt_in
 from surgical_perception.perception.spread import spread_evenly
 from surgical_perception.runtime.device import choose_device
@@ -23,13 +23,6 @@ _MIN_CANDIDATES = 20  # Fewer are one small patch that looks alike by chance.
 _CELL = 3  # One candidate in this many cells of the flow, each way.
 
 
-@dataclass(frozen=True, eq=False)
-class Matches:
-    points_a: np.ndarray  # Nx2 float32, x and y
-    points_b: np.ndarray
-    scores: np.ndarray  # Best first: the chance that a match is within 1 px at the working size.
-
-
 class MatcherFrame(nn.Module):
     def __init__(self, network: Cmmcan, working_px: int) -> None:
         super().__init__()
@@ -38,13 +31,13 @@ class MatcherFrame(nn.Module):
     def forward(self, a: Tensor, b: Tensor) -> tuple[Tensor]:
         """Candidates (N, 5): the point in a, the point in b, and a logit that is -inf if it is no match."""
         size = dense.working_size(a.shape[0], a.shape[1], self.working_px)
-        eyes = [prepare_eye(image, None, *size, speckle_counts=True) for image in (a, b)]
-        greys = torch.cat([to_grey(eye.small) for eye in eyes])
+        eyes = prepare_eyes([a, b], [None, None], size, speckle_counts=True)
+        greys = to_grey(eyes.small)
         first, second = self.network.encode(greys).split()
         flow, logits, _ = self.network.match(first, second.descriptors).levels[-1]
 
-        overlay = burnt_in(torch.cat([eye.small for eye in eyes]))
-        clear_a, clear_b = (dense.on_tissue(eye.small, eye.field) * (1 - overlay) for eye in eyes)
+        clear = dense.on_tissue(eyes.small, greys, eyes.field) * (1 - burnt_in(eyes.small))
+        clear_a, clear_b = clear.split(1)
         sources = cell_centres(*flow.shape[2:], 2, flow.device)[0].flatten(1).T  # type: ignore[call-arg]
         targets = sources + flow[0].flatten(1).T
         lands_clear = dense.at_points(clear_b, targets, size).view_as(clear_a) > 0.99

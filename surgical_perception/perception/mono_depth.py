@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from surgical_perception.camera.calibration import Calibration
-from surgical_perception.camera.eye import prepare_eye
+from surgical_perception.camera.eye import prepare_eyes
 from surgical_perception.camera.image import check_image
 from surgical_perception.networks.surgical_dino import SurgicalDino
 from surgical_perception.perception.optics import maps_on
@@ -35,7 +35,7 @@ class MonoDepthFrame(nn.Module):
 
     def forward(self, image: Tensor, rectification: Tensor | None = None) -> tuple[Tensor, ...]:
         side = self.network.config.input_px
-        image, small, field = prepare_eye(image, rectification, side, side)
+        image, small, field = prepare_eyes([image], [rectification], (side, side))
         # Masking at an odd multiple of the network's size leaves the enlargement exact, and cheap.
         depth = F.interpolate(self.network(small), scale_factor=3, mode="bilinear")
         field = F.interpolate(field, depth.shape[2:], mode="nearest-exact")

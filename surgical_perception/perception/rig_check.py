@@ -17,7 +17,6 @@ from surgical_perception.networks.cmmcan.ofr import Level
 from surgical_perception.perception.mono_depth import MonoDepth
 
 WARN_ABOVE_PX = 1.0
-MAX_DEPTH_M = 1.0  # No body is deeper, and such a disparity is mostly error.
 _PROBE = (24, 32)
 _MIN_MATCHES = 12
 _INVERTED = -0.3  # Stereo and monocular relief correlate at 0.6 to 1 when the eyes are in order.
@@ -37,11 +36,6 @@ class RigCheck:
         return self.problem is None and not math.isnan(self.vertical_px)
 
 
-def depth_from_disparity(rig: StereoCalibration, disparity: np.ndarray) -> np.ndarray:
-    parallax, product = disparity - rig.disparity_at_infinity_px, rig.focal_px * rig.baseline_m
-    return product / np.where(parallax > product / MAX_DEPTH_M, parallax, np.nan)
-
-
 def probe_of(level: Level, field: Tensor, size: tuple[int, ...]) -> Tensor:
     """The flow on a coarse grid (24, 32, 2) in the pixels of `size`, NaN where it is unsure."""
     height, width = level.flow.shape[2:]
@@ -57,7 +51,7 @@ class RigChecker:
             raise UserError(
                 f"max_vertical_error must be a share of the width above 0, not {max_vertical_error}"
             )
-        self._limit, self._device, self._backbone = max_vertical_error, device, backbone
+        self.max_vertical_error, self._device, self._backbone = max_vertical_error, device, backbone
         self._mono: MonoDepth | None = None
         self._judged: tuple[StereoCalibration, np.ndarray] | None = None
         self._swapped, self._agreement, self._frames_since = False, 0.0, 0
@@ -74,9 +68,9 @@ class RigChecker:
             )
             return RigCheck(vertical_px, True, problem)
         apart = f"the eyes are {vertical_px:.1f} px apart vertically"
-        if vertical_px > self._limit * rig.width:
+        if vertical_px > (limit_px := self.max_vertical_error * rig.width):
             problem = (
-                f"{apart}, above the limit of {self._limit * rig.width:.1f} px; the rig may be as far off "
+                f"{apart}, above the limit of {limit_px:.1f} px; the rig may be as far off "
                 "sideways, which would falsify depth, so metres are withheld; calibrate again"
             )
             return RigCheck(vertical_px, problem=problem)

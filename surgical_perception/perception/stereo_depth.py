@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from surgical_perception.camera.eye import prepare_eye
+from surgical_perception.camera.disparity import MAX_DEPTH_M
+from surgical_perception.camera.eye import prepare_eyes
 from surgical_perception.camera.field import dilate, erode, field_to_the_edge
 from surgical_perception.camera.image import check_image, to_grey
 from surgical_perception.camera.rectify import sample_at
@@ -19,7 +20,7 @@ from surgical_perception.networks.cmmcan.layers import cell_centres
 from surgical_perception.perception import dense
 from surgical_perception.perception.optics import maps_on
 from surgical_perception.perception.polish import local_mean, polish_across
-from surgical_perception.perception.rig_check import MAX_DEPTH_M, RigCheck, RigChecker, probe_of
+from surgical_perception.perception.rig_check import RigCheck, RigChecker, probe_of
 from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 
@@ -48,18 +49,16 @@ class StereoFrame(nn.Module):
         """`geometry` is focal length times baseline, and the disparity at infinity."""
         height, width = left.shape[:2]
         size = dense.working_size(height, width, self.working_px)
-        ours, theirs = (
-            prepare_eye(*eye, *size, speckle_counts=True) for eye in ((left, left_map), (right, right_map))
-        )
-        greys = torch.cat([to_grey(ours.small), to_grey(theirs.small)])
+        eyes = prepare_eyes([left, right], [left_map, right_map], size, speckle_counts=True)
+        greys = to_grey(eyes.small)
         first, second = self.network.encode(greys).split()
         matching = self.network.match(first, second.descriptors, torch.ones_like(greys[:1, :, :1, :1]))
         level = matching.levels[-1]
 
         flow, logits, _ = level
         targets = (cell_centres(flow.shape[2], flow.shape[3], 2, flow.device) + flow).permute(0, 2, 3, 1)
-        half = F.avg_pool2d(greys.contiguous(), 2)
-        fields = field_to_the_edge(torch.cat([ours.field, theirs.field]), half)
+        half = F.avg_pool2d(greys, 2)
+        fields = field_to_the_edge(eyes.field, half)
         in_both = fields[:1] * sample_at(dilate(fields[1:], 3), targets, size) > 0.3
         # The surroundings tell the depth of a glint, but not of a burnt-out patch.
         burnt_out = dilate(erode((half[:1] > 0.97).float(), 5), 5) > 0
@@ -79,8 +78,8 @@ class StereoFrame(nn.Module):
         disparity = _enlarge(torch.where(usable, disparity, torch.nan), height, width)
         depth = geometry[0] / (disparity - geometry[1])
         confidence = torch.where(depth > 0, confidence, 0)
-        outputs = depth[0, 0], disparity[0, 0], confidence[0, 0], probe_of(level, ours.field, left.shape)
-        return outputs if left_map is None else (*outputs, ours.image)
+        outputs = depth[0, 0], disparity[0, 0], confidence[0, 0], probe_of(level, eyes.field[:1], left.shape)
+        return outputs if left_map is None else (*outputs, eyes.image)
 
 
 def _enlarge(disparity: Tensor, height: int, width: int) -> Tensor:
@@ -111,7 +110,7 @@ class StereoDepth:
         self.device = choose_device(device)
         frame = StereoFrame(dense.inference_network(weights, working_px), working_px)
         self.runner = Runner(frame, self.device, compile=compile)
-        self._checker = RigChecker(max_vertical_error, self.device, backbone)
+        self.checker = RigChecker(max_vertical_error, self.device, backbone)
         self._use(rig)
 
     @property
@@ -130,7 +129,7 @@ class StereoDepth:
             left, right, *self._maps, self._geometry
         )
         image = rectified[0] if rectified else left
-        check = self._checker(self._rig, probe, image)
+        check = self.checker(self._rig, probe, image)
         if not check.allows_metres:
             depth[:], disparity[:], confidence[:] = np.nan, np.nan, 0
         return StereoDepthResult(depth, disparity, confidence, image, check)

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.disparity import depth_from_disparity
 from surgical_perception.camera.image import check_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.perception.dense import inference_network
 from surgical_perception.perception.optics import maps_on
-from surgical_perception.perception.rig_check import RigCheck, RigChecker, depth_from_disparity
+from surgical_perception.perception.rig_check import RigCheck, RigChecker
 from surgical_perception.perception.spread import spread_evenly
 from surgical_perception.perception.tracker_frame import KEPT, TrackerFrame
 from surgical_perception.runtime.device import choose_device
@@ -58,7 +59,7 @@ class Tracker:
         self.device = choose_device(device)
         frame = TrackerFrame(inference_network(weights, working_px), working_px)
         self.runner = Runner(frame, self.device, kept=KEPT, compile=compile)
-        self._checker = RigChecker(max_vertical_error, self.device, backbone)
+        self.checker = RigChecker(max_vertical_error, self.device, backbone)
         self._next_id = 0
         self._ids = np.zeros(max_tracks, np.uint32)
         self._size: tuple[int, ...] = ()
@@ -99,7 +100,7 @@ class Tracker:
         self._slots[alive] = np.column_stack([rows[:, :2], ages])
 
         image = image if self._maps[0] is None else extras[-1]
-        check = self._checker(rig, extras[0], image) if rig else None
+        check = self.checker(rig, extras[0], image) if rig else None
         points, points_right = rows[:, :2].copy(), rows[:, 3:].copy()
         xyz = np.full((len(points), 3), np.nan, np.float32)
         if rig and check and check.allows_metres:

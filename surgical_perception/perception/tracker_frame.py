@@ -1,12 +1,10 @@
 """The tracker's work on the device for one frame."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from surgical_perception.camera.eye import Eye, prepare_eye
+from surgical_perception.camera.eye import Eyes, prepare_eyes
 from surgical_perception.camera.field import dilate, erode
 from surgical_perception.camera.image import to_grey
 from surgical_perception.networks.cmmcan import Cmmcan, Features
@@ -19,14 +17,6 @@ KEPT = 12  # For the next frame: the grey image at two sizes, the anchors, and n
 _FINE_PX = 640  # Patches are compared at this size, whatever the network sees.
 _MIN_LOGIT = 1.5  # Of a step being within 1 px. A track that ends is better than one that slides.
 _MIN_CORNER = 2e-5
-
-
-class _View(NamedTuple):
-    eye: Eye
-    fine: Tensor
-    grey: Tensor
-    features: Features
-    clear: Tensor
 
 
 class TrackerFrame(nn.Module):
@@ -50,61 +40,81 @@ class TrackerFrame(nn.Module):
         Gives a row for each slot and then each candidate: x, y, a score that is 0 if it is lost, and x and y
         in the right eye. Then come the rig's probe, the rectified image, and what the next frame needs.
         """
-        view = self._view(left, left_map)
-        size = view.fine.shape[2:]
+        raws, maps = ([left], [left_map]) if right is None else ([left, right], [left_map, right_map])
+        eyes, fines, greys, clears = self._prepare(raws, maps)
+        fine, grey, clear, size = fines[:1], greys[:1], clears[:1], fines.shape[2:]
+        both = self.network.encode(greys)
+        features = both.split()[0] if len(raws) == 2 else both
+        earlier = Features(list(before[3:8]), list(before[8:])) if before else None
+        onwards, across = self._match(earlier, features, both)
+
         points = dense.moved(tracks[:, :2], left.shape, size)
-        clear, scores = view.clear, torch.zeros_like(tracks[:, 0])
-        if before:
-            fine, grey, anchors = before[:3]
-            clear = clear * (1 - burnt_in(torch.cat([view.grey, grey])))
-            level = self.network.match(
-                Features(list(before[3:8]), list(before[8:])), view.features.descriptors
-            )
-            templates = patches.cut(fine, points)
-            points, scores = _follow(level.levels[-1], points, templates, view.fine, clear)
+        if onwards:
+            fine_before, grey_before, anchors = before[:3]
+            clear = clear * (1 - burnt_in(torch.cat([grey, grey_before])))
+            templates = patches.cut(fine_before, points)
+            points, scores = _follow(onwards, points, templates, fine, clear)
             scores = scores * (tracks[:, 2] >= 0)
             # Steps from frame to frame add up their errors; the track's first patch takes them out again.
             anchors = torch.where(tracks[:, 2, None, None] == 0, templates, anchors)
-            points = patches.refine(anchors, view.fine, points, steps=3, likeness=0.85, reach_px=3)
+            points = patches.refine(anchors, fine, points, steps=3, likeness=0.85, reach_px=3)
         else:
-            anchors = patches.cut(view.fine, points)
-
-        cell = max(2, round((clear.numel() / (3 * len(tracks))) ** 0.5))
-        # A candidate beside a track would be that track again.
-        taken = dilate(_marked(points, scores, size, clear), (cell + 1) // 2 * 2 + 1)
-        corners = patches.corner_strength(view.grey)
-        corners = corners * (corners >= dilate(corners, 3)) * erode(clear, 5) * (taken == 0)
-        strength, cells = dense.best_per_cell(corners, cell)
-        points = torch.cat([points, dense.moved(cells, corners.shape[2:], size)])
-        scores = torch.cat([scores, torch.where(strength > _MIN_CORNER, strength / (strength + 1e-3), 0)])
+            scores, anchors = torch.zeros_like(tracks[:, 0]), patches.cut(fine, points)
+        points, scores = _with_candidates(points, scores, size, grey, clear)
 
         in_right, extras = torch.full_like(points, torch.nan), []
-        if right is not None:
-            other = self._view(right, right_map)
-            rig = torch.ones_like(other.grey[..., :1, :1])
-            across = self.network.match(view.features, other.features.descriptors, rig).levels[-1]
-            found, sure = _follow(across, points, patches.cut(view.fine, points), other.fine, other.clear)
+        if across:
+            found, sure = _follow(across, points, patches.cut(fine, points), fines[1:], clears[1:])
             in_right = torch.where(sure[:, None] > 0, dense.moved(found, size, left.shape), torch.nan)
-            extras.append(probe_of(across, view.eye.field, left.shape))
+            extras.append(probe_of(across, eyes.field[:1], left.shape))
         if left_map is not None:
-            extras.append(view.eye.image)
+            extras.append(eyes.image)
         rows = torch.cat([dense.moved(points, size, left.shape), scores[:, None], in_right], dim=1)
-        return rows, *extras, view.fine, view.grey, anchors, *view.features.stages, *view.features.descriptors
+        return rows, *extras, fine, grey, anchors, *features.stages, *features.descriptors
 
-    def _view(self, raw: Tensor, rectification: Tensor | None) -> _View:
+    def _prepare(self, raws: list[Tensor], maps: list[Tensor | None]) -> tuple[Eyes, Tensor, Tensor, Tensor]:
+        """Also each eye in grey for patches and for the network, and where it is clear."""
         size, fine_size = (
-            dense.working_size(raw.shape[0], raw.shape[1], px)
+            dense.working_size(raws[0].shape[0], raws[0].shape[1], px)
             for px in (self.working_px, max(self.working_px, _FINE_PX))
         )
-        eye = prepare_eye(raw, rectification, *fine_size)
-        small = (
-            F.interpolate(eye.small, size, mode="bilinear", antialias=True)
-            if size != fine_size
-            else eye.small
+        eyes = prepare_eyes(raws, maps, fine_size)
+        small = eyes.small
+        if size != fine_size:
+            small = F.interpolate(small, size, mode="bilinear", antialias=True)
+        greys = to_grey(small)
+        return eyes, to_grey(eyes.small), greys, dense.on_tissue(small, greys, eyes.field)
+
+    def _match(
+        self, earlier: Features | None, left: Features, eyes: Features
+    ) -> tuple[Level | None, Level | None]:
+        """From the earlier frame to this one, and from the left eye to the right, as one batch."""
+        if left is eyes:
+            return earlier and self.network.match(earlier, left.descriptors).levels[-1], None
+        rig = torch.arange(2.0, device=left.stages[0].device).view(2, 1, 1, 1)
+        if not earlier:
+            return None, self.network.match(left, eyes.split()[1].descriptors, rig[1:]).levels[-1]
+        starts = Features(
+            *([torch.cat(x) for x in zip(*part, strict=True)] for part in zip(earlier, left, strict=True))
         )
-        grey = to_grey(small).contiguous()
-        clear = dense.on_tissue(small, eye.field)
-        return _View(eye, to_grey(eye.small).contiguous(), grey, self.network.encode(grey), clear)
+        level = self.network.match(starts, eyes.descriptors, rig).levels[-1]
+        return Level(*(x[:1] for x in level)), Level(*(x[1:] for x in level))
+
+
+def _with_candidates(
+    points: Tensor, scores: Tensor, size: tuple[int, ...], grey: Tensor, clear: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The tracks, followed by about three corners for each slot."""
+    cell = max(2, round((clear.numel() / (3 * len(points))) ** 0.5))
+    # A candidate beside a track would be that track again.
+    taken = dilate(_marked(points, scores, size, clear), (cell + 1) // 2 * 2 + 1)
+    corners = patches.corner_strength(grey)
+    corners = corners * (corners >= dilate(corners, 3)) * erode(clear, 5) * (taken == 0)
+    strength, cells = dense.best_per_cell(corners, cell)
+    return (
+        torch.cat([points, dense.moved(cells, corners.shape[2:], size)]),
+        torch.cat([scores, torch.where(strength > _MIN_CORNER, strength / (strength + 1e-3), 0)]),
+    )
 
 
 def _marked(points: Tensor, values: Tensor, size: tuple[int, ...], like: Tensor) -> Tensor:

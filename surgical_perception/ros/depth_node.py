@@ -28,6 +28,7 @@ from surgical_perception.sources.message_fields import output_camera
 if TYPE_CHECKING:
     from surgical_perception.perception.mono_depth import MonoDepth, MonoDepthResult
     from surgical_perception.perception.stereo_depth import StereoDepthResult
+    from surgical_perception.runtime.runner import Runner
 
 METRIC, RELATIVE = "depth/", "relative_depth/"
 _TYPES = {"image": Image, "camera_info": CameraInfo, "color": Image, "points": PointCloud2, "preview": Image}
@@ -45,14 +46,14 @@ class DepthNode(PerceptionNode[DepthParameters]):
         **{RELATIVE + name: kind for name, kind in _TYPES.items()},
     }
 
-    def load(self) -> dict[str, object]:
+    def load(self) -> tuple[Runner, dict[str, object]]:
         # torch loads here, off the executor.
         from surgical_perception.perception.stereo_depth import StereoDepth
         from surgical_perception.runtime.weights import load_depth_weights
 
         settings = self.settings
         if not settings.stereo:
-            return {"device": self._mono.device}
+            return self._mono.runner, {}
         if settings.weights:
             load_depth_weights(settings.weights)
         self._stereo = StereoDepth(
@@ -62,7 +63,7 @@ class DepthNode(PerceptionNode[DepthParameters]):
             max_vertical_error=settings.max_vertical_error,
             **settings.model_options(),
         )
-        return {"device": self._stereo.device, "working_px": settings.working_px}
+        return self._stereo.runner, {"working_px": settings.working_px}
 
     @cached_property
     def _mono(self) -> MonoDepth:
@@ -94,6 +95,7 @@ class DepthNode(PerceptionNode[DepthParameters]):
             self.report_rig(view, None)
             return METRIC, {}
         self._stereo.rig = rig
+        self._stereo.checker.max_vertical_error = self.settings.max_vertical_error
         result = self._stereo(*view.images)
         self.report_rig(view, result.check)
         builders: _Builders = {

@@ -22,28 +22,11 @@ from surgical_perception.sources.message_fields import output_camera
 
 if TYPE_CHECKING:
     from surgical_perception.perception.tracker import Tracks
+    from surgical_perception.runtime.runner import Runner
 
 MATCHES, INFO, PREVIEW = "features/matches", "features/camera_info", "features/preview"
-_ROW = np.dtype(
-    [
-        (name, np.uint32 if name in ("id", "age") else np.float32)
-        for name in (
-            "x",
-            "y",
-            "z",
-            "u",
-            "v",
-            "u_prev",
-            "v_prev",
-            "dt",
-            "u_right",
-            "v_right",
-            "id",
-            "age",
-            "score",
-        )
-    ]
-)
+_FIELDS = ("x", "y", "z", "u", "v", "u_prev", "v_prev", "dt", "u_right", "v_right", "id", "age", "score")
+ROW = np.dtype([(name, np.uint32 if name in ("id", "age") else np.float32) for name in _FIELDS])
 
 
 class FeatureNode(PerceptionNode[FeatureParameters]):
@@ -51,7 +34,7 @@ class FeatureNode(PerceptionNode[FeatureParameters]):
     OUTPUTS: ClassVar = {MATCHES: PointCloud2, INFO: CameraInfo, PREVIEW: Image}
     _tracked_stamp_ns: int | None = None
 
-    def load(self) -> dict[str, object]:
+    def load(self) -> tuple[Runner, dict[str, object]]:
         from surgical_perception.perception.tracker import Tracker  # torch loads off the executor
 
         settings = self.settings
@@ -62,7 +45,7 @@ class FeatureNode(PerceptionNode[FeatureParameters]):
             max_vertical_error=settings.max_vertical_error,
             **settings.model_options(),
         )
-        return {"device": self._tracker.device, "tracking_px": settings.tracking_px}
+        return self._tracker.runner, {"tracking_px": settings.tracking_px}
 
     def forget_the_past(self) -> None:
         self._tracked_stamp_ns = None
@@ -93,6 +76,7 @@ class FeatureNode(PerceptionNode[FeatureParameters]):
         if previous_ns is None:
             self._tracker.reset()
         self._tracker.calibration = view.rig or view.calibration
+        self._tracker.checker.max_vertical_error = self.settings.max_vertical_error
         tracks = self._tracker(*view.images) if view.rig else self._tracker(view.images[0])
         self._tracked_stamp_ns = stamp_ns
         self.report.set_fact("tracks", len(tracks.ids))
@@ -100,7 +84,7 @@ class FeatureNode(PerceptionNode[FeatureParameters]):
 
 
 def _rows(tracks: Tracks, dt_s: float) -> NDArray[Any]:
-    rows = np.empty(len(tracks.ids), _ROW)
+    rows = np.empty(len(tracks.ids), ROW)
     rows["x"], rows["y"], rows["z"] = tracks.xyz.T
     rows["u"], rows["v"] = tracks.points.T
     rows["u_prev"], rows["v_prev"] = tracks.points_prev.T

@@ -3,14 +3,17 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
-from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
 from rclpy.exceptions import InvalidParameterValueException
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 from rclpy.publisher import Publisher
 from rclpy.qos_overriding_options import QoSOverridingOptions
+from rclpy.timer import Timer
 
 from surgical_perception.errors import UserError
 from surgical_perception.ros.parameters import NodeParameters, Spec
@@ -36,6 +39,10 @@ class BaseNode(Node, ABC, Generic[ParametersT]):
         self.settings = parameters(
             **{key: self._declare(key, spec) for key, spec in parameters.specs().items()}
         )
+        self.add_on_set_parameters_callback(self._change_settings)
+
+    def settings_changed(self) -> None:
+        """Called on the executor, for what is not read from `settings` anew each time."""
 
     def start_thread(self, work: Callable[[], None]) -> threading.Thread:
         """An error in `work` ends the node."""
@@ -52,9 +59,9 @@ class BaseNode(Node, ABC, Generic[ParametersT]):
         thread.start()
         return thread
 
-    def every(self, period_s: float, callback: Callable[[], None]) -> None:
+    def every(self, period_s: float, callback: Callable[[], None]) -> Timer:
         """A timer that also runs while simulated time stands still."""
-        self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        return self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def advertise(self, message_type: Any, topic: str, depth: int = 2) -> Publisher:
         """Reliable, for rviz2 and SLAM; keep-last, so that a stalled subscriber cannot hold the node up."""
@@ -69,12 +76,22 @@ class BaseNode(Node, ABC, Generic[ParametersT]):
         camera = self.get_namespace().strip("/").replace("/", "_") or "camera"
         return self.settings.frame_id.lstrip("/") or input_frame.lstrip("/") or f"{camera}_optical_frame"
 
+    def _change_settings(self, parameters: list[Parameter]) -> SetParametersResult:
+        changes = {entry.name: entry.value for entry in parameters if entry.name in self.settings.specs()}
+        if changes:
+            try:
+                self.settings = replace(self.settings, **changes)
+            except UserError as error:
+                return SetParametersResult(successful=False, reason=str(error))
+            self.settings_changed()
+        return SetParametersResult(successful=True)
+
     def _declare(self, name: str, spec: Spec) -> Any:
         # The parameters class checks types, since ROS would refuse rate:=2 for not being 2.0.
         descriptor = ParameterDescriptor(
             description=spec.description,
             additional_constraints=spec.allowed,
-            read_only=True,
+            read_only=not spec.live,
             dynamic_typing=True,
         )
         if spec.limits and isinstance(spec.default, int):

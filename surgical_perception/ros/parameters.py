@@ -18,6 +18,7 @@ class Spec:
     description: str
     choices: tuple[str, ...] = ()
     limits: tuple[float, float] | None = None
+    live: bool = False  # whether it may be set while the node runs
 
     @property
     def default_text(self) -> str:
@@ -58,7 +59,9 @@ class NodeParameters:
         "raw", "compressed uses JPEG or PNG on image_raw/compressed.", choices=("raw", "compressed")
     )
     frame_id: str = parameter(
-        "", "The outputs' optical frame. If empty, the input's, or failing that NAMESPACE_optical_frame."
+        "",
+        "The outputs' optical frame. If empty, the input's, or failing that NAMESPACE_optical_frame.",
+        live=True,
     )
 
     @classmethod
@@ -86,7 +89,10 @@ class PerceptionParameters(NodeParameters):
         choices=("auto", "apply", "skip"),
     )
     max_vertical_error: float = parameter(
-        0.01, "Above this share of the width between the eyes' rows, metres are withheld.", limits=(0.0001, 1)
+        0.01,
+        "Above this share of the width between the eyes' rows, metres are withheld.",
+        limits=(0.0001, 1),
+        live=True,
     )
     backbone: str = parameter(
         "", "DINOv2 as a folder or a Hugging Face name. If empty, the one the weights name."
@@ -94,7 +100,7 @@ class PerceptionParameters(NodeParameters):
     device: str = parameter("auto", "auto, cpu, cuda or cuda:N. A device that is missing is an error.")
     compile: bool = parameter(True, "On CUDA, compile the model in the background while frames flow.")
     diagnostics_period_s: float = parameter(
-        1.0, "Seconds between reports on /diagnostics.", limits=(0.05, 60)
+        1.0, "Seconds between reports on /diagnostics.", limits=(0.05, 60), live=True
     )
 
     def model_options(self) -> dict[str, Any]:
@@ -111,7 +117,9 @@ class DepthParameters(PerceptionParameters):
         "Stereo shrinks images to the pixels of a 5:4 one this wide.",
         limits=(MIN_WORKING_PX, MAX_WORKING_PX),
     )
-    cloud_stride: int = parameter(4, "The cloud takes every n-th pixel of every n-th row.", limits=(1, 64))
+    cloud_stride: int = parameter(
+        4, "The cloud takes every n-th pixel of every n-th row.", limits=(1, 64), live=True
+    )
 
 
 @dataclass(frozen=True)
@@ -128,7 +136,7 @@ class FeatureParameters(PerceptionParameters):
 @dataclass(frozen=True)
 class ReplayParameters(NodeParameters):
     source: str = parameter("rendered", "A bag, a data set's sequence, a video, images, or rendered.")
-    rate: float = parameter(1.0, "Speed, as a multiple of the source's own.", limits=(0.001, 1000))
+    rate: float = parameter(1.0, "Speed, as a multiple of the source's own.", limits=(0.001, 1000), live=True)
     loop: bool = parameter(True, "Start again after the last frame.")
     clock: bool = parameter(False, "Publish /clock, and stamp frames with the source's own time.")
     wait_for: str = parameter("", "Names of nodes, with commas between, that must subscribe before it plays.")

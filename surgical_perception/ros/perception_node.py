@@ -21,6 +21,7 @@ from surgical_perception.sources.image_decoding import BrokenFrame, stamp_ns_of
 
 if TYPE_CHECKING:
     from surgical_perception.perception.rig_check import RigCheck
+    from surgical_perception.runtime.runner import Runner
 
 ParametersT = TypeVar("ParametersT", bound=PerceptionParameters)
 
@@ -42,8 +43,8 @@ class PerceptionNode(BaseNode[ParametersT]):
     OUTPUTS: ClassVar[dict[str, Any]]  # topic to message type
 
     @abstractmethod
-    def load(self) -> dict[str, object]:
-        """Loads the model, and returns facts for the log and /diagnostics. An error here ends the node."""
+    def load(self) -> tuple[Runner, dict[str, object]]:
+        """Loads the model, and returns its runner and facts for /diagnostics. An error ends the node."""
 
     @abstractmethod
     def process(self, view: View, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
@@ -62,13 +63,17 @@ class PerceptionNode(BaseNode[ParametersT]):
         self._diagnostics = self.advertise(DiagnosticArray, "/diagnostics", depth=10)
         self._camera = CameraInput(self, self.settings, self.report, self._on_frame)
         self._inbox: Newest[_Arrival] = Newest()
-        self._loaded = False
+        self._runner: Runner | None = None
         self._time_jumps = self._handled_time_jumps = 0
         self._checked_at_s = self._last_stamp_ns = -math.inf
         self._listen_now = self.create_guard_condition(self._refresh_subscriptions)
         self.every(_GRAPH_POLL_S, self._refresh_subscriptions)
-        self.every(self.settings.diagnostics_period_s, self._publish_report)
+        self._report_timer = self.every(self.settings.diagnostics_period_s, self._publish_report)
         self.start_thread(self._work)
+
+    def settings_changed(self) -> None:
+        self._report_timer.timer_period_ns = round(1e9 * self.settings.diagnostics_period_s)
+        self._report_timer.reset()
 
     def report_rig(self, view: View, check: RigCheck | None) -> None:
         """For stereo mode. There is no `check` without a rig."""
@@ -80,7 +85,7 @@ class PerceptionNode(BaseNode[ParametersT]):
 
     def _refresh_subscriptions(self) -> None:
         # Subscribing tells replay_node that this node is ready, so it waits for the model.
-        if self._loaded:
+        if self._runner:
             self._camera.refresh_subscriptions()
 
     def _on_frame(self, messages: Messages) -> None:
@@ -98,12 +103,13 @@ class PerceptionNode(BaseNode[ParametersT]):
             from surgical_perception.runtime.backbone import find_backbone
 
             find_backbone(self.settings.backbone)
-        facts = self.load()
+        runner, facts = self.load()
+        facts = {"device": runner.device, **facts}
         for name, value in facts.items():
             self.report.set_fact(name, value)
         described = ", ".join(f"{name} {value}" for name, value in facts.items())
         self.get_logger().info(f"ready on {described}, reading {' and '.join(self._camera.topics)}")
-        self._loaded = True
+        self._runner = runner
         self._listen_now.trigger()
         while not self.stopping.is_set():
             try:
@@ -141,6 +147,8 @@ class PerceptionNode(BaseNode[ParametersT]):
 
     def _publish_report(self) -> None:
         self.report.set_problem("input", self._camera.explain_silence())
+        if self._runner:
+            self.report.set_fact("compiling", self._runner.compiling)
         status, news = self.report.summarize(self._activity())
         status.name, status.hardware_id = self.get_fully_qualified_name(), self.get_namespace()
         self._diagnostics.publish(
@@ -153,7 +161,7 @@ class PerceptionNode(BaseNode[ParametersT]):
                 self.get_logger().warning(problem.text)
 
     def _activity(self) -> str:
-        if not self._loaded:
+        if not self._runner:
             return "loading the model"
         if any(output.get_subscription_count() for output in self._outputs.values()):
             return "running"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 from surgical_perception.camera.limits import MAX_SIDE_PX
@@ -20,6 +21,8 @@ _LAB_TRANSPORT_VARIABLES = (
 def tune_process() -> str | None:
     """Returns a warning if large images will be slow."""
     reuse_freed_memory()
+    # A frame takes the interpreter's lock many times, and would wait 5 ms for the compiler each time.
+    sys.setswitchinterval(0.0002)
     # torch's threads would spin while they wait, which is many times slower when the driver needs a core too.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # A small JPEG or PNG can claim to be gigabytes large.

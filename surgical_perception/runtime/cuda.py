@@ -12,7 +12,7 @@ from torch import Tensor
 Inputs = Sequence[Tensor | None]
 Forward = Callable[..., tuple[Tensor, ...]]
 
-CALLS_BEFORE_COMPILING = 5  # A size that occurs only once is not worth it.
+_CALLS_BEFORE_COMPILING = 5  # A size that occurs only once is not worth it.
 _MAX_GRAPHS = 4
 _MAX_PINNED_RESULTS = 24
 # Compiling synchronises the whole device, which would spoil a capture in another thread.
@@ -81,6 +81,12 @@ class GraphCache:
             torch.cuda.current_stream().synchronize()
         return arrays, list(outputs[split:])
 
+    @property
+    def compiling(self) -> str:
+        if not self._compilers:
+            return "waiting" if self._compiled else "off"
+        return "running" if any(thread.is_alive() for thread in self._compilers) else "done"
+
     def wait_until_compiled(self) -> None:
         for thread in self._compilers:
             thread.join()
@@ -98,7 +104,7 @@ class GraphCache:
             finally:
                 _CAPTURING.release()
         graph.calls += graph.captured is not None
-        if self._compiled and graph.calls == CALLS_BEFORE_COMPILING and len(self._compilers) < _MAX_GRAPHS:
+        if self._compiled and graph.calls == _CALLS_BEFORE_COMPILING and len(self._compilers) < _MAX_GRAPHS:
             self._compilers.append(threading.Thread(target=_compile, args=(graph, self._compiled)))
             self._compilers[-1].start()
         return graph

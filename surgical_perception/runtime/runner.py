@@ -14,10 +14,9 @@ from surgical_perception.runtime.memory import reuse_freed_memory
 class Runner:
     """Takes over `module`, whose forward takes tensors and returns a tuple of them.
 
-    Arrays are uploaded; tensors must be on the device already, and None is passed on.
-    The outputs come back as arrays that
-    are the caller's to keep, except the last `kept`: those stay tensors on the device, valid until the
-    next call, which may take them as its last inputs. One thread at a time may call a runner.
+    Arrays are uploaded; tensors must be on the device already, and None is passed on. The outputs come
+    back as arrays that are the caller's to keep, except the last `kept`: those stay tensors on the device,
+    valid until the next call, which may take them as its last inputs. One thread at a time may call it.
     """
 
     def __init__(
@@ -51,6 +50,11 @@ class Runner:
         outputs = list(self._in_low_precision(self._module)(*tensors))
         split = len(outputs) - self._kept
         return [x.contiguous().numpy() for x in outputs[:split]], outputs[split:]
+
+    @property
+    def compiling(self) -> str:
+        """off, waiting (for frames), running, or done."""
+        return self._graphs.compiling if self._graphs else "off"
 
     def wait_until_compiled(self) -> None:
         """Blocks until the compilations that have begun are in use."""

@@ -1,11 +1,35 @@
-"""transformers' DINOv2 with LoRA beside it, as a lab would assemble it: the benchmark's peer."""
+"""Surgical-DINO as a lab would assemble it from the paper, on transformers' DINOv2."""
 
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from transformers import Dinov2Config, Dinov2Model
 
-from surgical_perception.networks.dinov2 import HEAD_WIDTH, PATCH_PX, EncoderSize, Lora
+from surgical_perception.networks.dinov2 import HEAD_WIDTH, PATCH_PX, SIZES, EncoderSize, Lora
+from surgical_perception.networks.surgical_dino import SurgicalDino, SurgicalDinoConfig
 
 _PRETRAINED_PX = 518
+
+
+def paper_recipe(size: str, device: str, compiled: bool) -> Callable[[np.ndarray], np.ndarray]:
+    """OpenCV's resize, LoRA unmerged, and the head on upsampled features. `compiled` is in float16."""
+    config = SurgicalDinoConfig(size)  # type: ignore[arg-type]
+    model = SurgicalDino(config, StockDinov2(SIZES[size], config.input_px)).eval().to(device)  # type: ignore[arg-type]
+    network = model.forward_as_published
+    network = torch.compile(network, mode="reduce-overhead") if compiled else network
+
+    @torch.no_grad()
+    def estimate(image: np.ndarray) -> np.ndarray:
+        small = torch.from_numpy(cv2.resize(image, (224, 224), interpolation=cv2.INTER_AREA))
+        with torch.autocast(torch.device(device).type, torch.float16, compiled):
+            depth = network(small.to(device).permute(2, 0, 1)[None] / 255)
+        return F.interpolate(depth.float(), image.shape[:2], mode="bilinear")[0, 0].cpu().numpy()
+
+    return estimate
 
 
 class _WithLora(nn.Module):

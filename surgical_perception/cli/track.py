@@ -1,0 +1,75 @@
+"""`surgical-perception track`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from surgical_perception.cli.options import (
+    Backbone,
+    CalibrationFile,
+    Device,
+    Mode,
+    ModeChoice,
+    SourceName,
+    Weights,
+    WorkingPx,
+    output_name,
+)
+from surgical_perception.errors import UserError, require_new
+
+_MONO_COLUMNS = {"frame": "%d", "id": "%d", "age": "%d", "u": "%.2f", "v": "%.2f", "score": "%.3f"}
+_STEREO_COLUMNS = {**_MONO_COLUMNS, "u_right": "%.2f", "v_right": "%.2f", **dict.fromkeys("xyz", "%.6f")}
+
+
+def track(
+    source: SourceName,
+    out: Annotated[
+        Path | None, Option(help="A new file.", show_default="SOURCE's name + _tracks.csv")
+    ] = None,
+    mode: ModeChoice = None,
+    calibration: CalibrationFile = None,
+    max_tracks: Annotated[int, Option(help="The most features in a frame.")] = 1024,
+    working_px: WorkingPx = 384,
+    weights: Weights = None,
+    backbone: Backbone = None,
+    device: Device = "auto",
+) -> None:
+    """Track features through a source, and write a CSV with a row for each feature in each frame.
+
+    Example: surgical-perception track operation.mp4 --out tracks.csv
+    """
+    import numpy as np
+
+    from surgical_perception.cli.cameras import left_eyes, rigs, uses_both_eyes
+    from surgical_perception.cli.frame_loop import each_frame
+    from surgical_perception.perception.tracker import Tracker
+    from surgical_perception.runtime.device import describe_device
+    from surgical_perception.sources import open_source
+
+    frames = open_source(source, stereo=mode is Mode.stereo)
+    out = out or output_name(source, "_tracks.csv")
+    require_new(out)
+    stereo = uses_both_eyes(frames, mode, calibration)
+    camera_of = (rigs if stereo else left_eyes)(frames, calibration)
+    tracker = Tracker(
+        weights=weights, backbone=backbone, device=device, max_tracks=max_tracks, working_px=working_px
+    )
+    columns = _STEREO_COLUMNS if stereo else _MONO_COLUMNS
+    line = ",".join(columns.values()) + "\n"
+    problems = {}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with out.open("x") as table:
+        print(*columns, sep=",", file=table)
+        for index, frame in enumerate(each_frame(frames, describe_device(tracker.device))):
+            tracker.calibration = camera_of(frame)
+            tracks = tracker(frame.image, frame.right if stereo else None)
+            values = (tracks.ids, tracks.ages, tracks.points, tracks.scores, tracks.points_right, tracks.xyz)
+            rows = np.column_stack([np.full(len(tracks.ids), index), *values])[:, : len(columns)]
+            table.write(line * len(rows) % tuple(rows.ravel().tolist()))  # np.savetxt takes twice as long.
+            if tracks.check and tracks.check.problem:
+                problems[frame.name] = tracks.check.problem
+    print(f"Tracks: {out}")
+    if problems:
+        name, problem = next(iter(problems.items()))
+        raise UserError(f"{len(problems)} frames of {source} got no x, y and z, first {name}: {problem}")

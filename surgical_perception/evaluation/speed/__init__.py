@@ -1,0 +1,1 @@
+"""Times each job beside its peer, through Python and the command line."""

@@ -1,0 +1,74 @@
+"""Times calls from host memory to host memory.
+
+Each method has a process of its own, for its start-up time and memory. They take turns, so that a busy
+machine slows them alike.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from itertools import cycle
+from multiprocessing import get_context
+
+from surgical_perception.evaluation.speed.clip import Pair, read_loop
+from surgical_perception.evaluation.speed.measurement import (
+    Measurement,
+    Trial,
+    peak_memory_mb,
+    percentiles_ms,
+)
+from surgical_perception.evaluation.speed.methods import Builder, Method, methods_of
+
+_ROUNDS = 5
+_WARM_UP_CALLS = 8  # More than a runner waits for before it compiles.
+
+# In a method's process.
+_method: Method
+_pairs: Iterator[Pair]
+
+
+def time_in_python(job: str, trial: Trial) -> list[Measurement]:
+    with ExitStack() as stack:
+        processes, start_ups_s = {}, {}
+        for name, build in methods_of(job, trial.compile).items():
+            began_s = time.monotonic()
+            processes[name] = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
+            processes[name].submit(_start, build, trial).result()
+            start_ups_s[name] = time.monotonic() - began_s
+        for warming in [process.submit(_warm_up) for process in processes.values()]:
+            warming.result()
+        times_s: dict[str, list[float]] = {name: [] for name in processes}
+        for _ in range(_ROUNDS):
+            for name, process in processes.items():
+                times_s[name] += process.submit(_time_calls, trial.seconds / _ROUNDS).result()
+        pids = {name: process.submit(os.getpid).result() for name, process in processes.items()}
+        return [
+            Measurement(name, *percentiles_ms(times_s[name]), start_ups_s[name], peak_memory_mb(pid))
+            for name, pid in pids.items()
+        ]
+
+
+def _start(build: Builder, trial: Trial) -> None:
+    global _method, _pairs
+    rig, pairs = read_loop(trial.clip)
+    _method, _pairs = build(trial, rig), cycle(pairs)
+    _method.run(*next(_pairs))
+
+
+def _warm_up() -> None:
+    for _ in range(_WARM_UP_CALLS):
+        _method.run(*next(_pairs))
+    if _method.runner:
+        _method.runner.wait_until_compiled()
+
+
+def _time_calls(seconds: float) -> list[float]:
+    _method.run(*next(_pairs))  # The others' turns have emptied the caches.
+    times_s: list[float] = []
+    end_s = time.perf_counter() + seconds
+    while (began_s := time.perf_counter()) < end_s or not times_s:
+        _method.run(*next(_pairs))
+        times_s.append(time.perf_counter() - began_s)
+    return times_s

@@ -1,0 +1,41 @@
+"""What a benchmark is asked, and what it finds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Trial:
+    clip: Path
+    device: str
+    compile: bool
+    dino_size: str
+    seconds: float
+    camera_hz: float
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """NaN where a figure does not apply."""
+
+    method: str
+    p50_ms: float
+    p99_ms: float
+    start_up_s: float
+    peak_mb: float
+    dropped: float = math.nan  # share of the camera's frames
+
+
+def percentiles_ms(times_s: Sequence[float]) -> tuple[float, float]:
+    p50, p99 = 1000 * np.percentile(times_s, (50, 99))
+    return float(p50), float(p99)
+
+
+def peak_memory_mb(pid: int) -> float:
+    """Resident, or 0 once it has ended. getrusage would count the parent's memory at the fork too."""
+    peak = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()
+    return int(peak[0]) / 1024 if peak else 0.0

@@ -1,0 +1,50 @@
+"""Times whole commands, from image files to result files."""
+
+import math
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from surgical_perception.errors import UserError
+from surgical_perception.evaluation.speed import peer_command
+from surgical_perception.evaluation.speed.measurement import Measurement, Trial, peak_memory_mb
+from surgical_perception.evaluation.speed.methods import PEERS
+
+_POLL_S = 0.01
+
+
+def time_on_the_command_line(job: str, trial: Trial) -> list[Measurement]:
+    clip = trial.clip
+    with tempfile.TemporaryDirectory() as out:
+        ours: dict[str, list[str | Path]] = {
+            "mono": ["depth", clip / "left", "--out", f"{out}/depth"],
+            "stereo": ["depth", clip, "--out", f"{out}/depth"],
+            "match": ["match", clip / "left/0.jpg", clip / "right/0.jpg", "--out", f"{out}/matches.png"],
+            "track": ["track", clip / "left", "--out", f"{out}/tracks.csv"],
+        }
+        return [
+            _time(PEERS[job][0], [peer_command.__name__, job, clip, out, trial.device]),
+            _time("ours", ["surgical_perception.cli.main", *ours[job], "--device", trial.device]),
+        ]
+
+
+def _time(name: str, module_and_arguments: list[str | Path]) -> Measurement:
+    """The mean time of a frame after the first. All the rest of the command's time is its start-up."""
+    with tempfile.TemporaryFile("w+") as log:
+        began_s, peak_mb = time.monotonic(), 0.0
+        with subprocess.Popen([sys.executable, "-m", *module_and_arguments], stdout=log, stderr=log) as child:
+            while child.poll() is None:
+                peak_mb = max(peak_mb, peak_memory_mb(child.pid))
+                time.sleep(_POLL_S)
+        whole_s = time.monotonic() - began_s
+        log.seek(0)
+        said = log.read()
+    if child.returncode:
+        raise UserError(f"the command for {name} failed:\n{said.rstrip()}")
+    if not (rate := re.search(r"(\d+) frames at ([\d.]+) a second", said)):  # One pair is the whole job.
+        return Measurement(name, 1000 * whole_s, math.nan, whole_s, peak_mb)
+    frame_s = 1 / float(rate[2])
+    return Measurement(name, 1000 * frame_s, math.nan, whole_s - (int(rate[1]) - 1) * frame_s, peak_mb)
