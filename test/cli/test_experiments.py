@@ -132,6 +132,12 @@ def test_the_other_kinds_of_row_run(config, scared_root, splits, tmp_path):
     assert info.error.abs_rel == log_of(tmp_path)[-1]["SCARED validation"]
 
 
+def test_steps_on_the_command_line_win_over_a_configs_epochs(scared_root, splits, tmp_path):
+    options = ("--scared", scared_root, "--splits", splits, "--steps", 2, "--batch", 2)
+    run("train", "depth", tmp_path, "--config", "paper_small", *options)
+    assert log_of(tmp_path)[-1]["step"] == 2
+
+
 def test_self_supervision_soon_beats_a_flat_plane_from_an_untrained_head(tmp_path):
     source = RenderedSource(width=320, height=256, frame_count=10)
     for frame in source:

@@ -10,6 +10,12 @@ from surgical_perception.errors import UserError
 from surgical_perception.resources import share_path
 
 
+def is_typed(context: Context, option: str) -> bool:
+    """Whether its value is from the command line, rather than a config or the default."""
+    source = context.get_parameter_source(option)
+    return source is not None and source.name == "COMMANDLINE"
+
+
 def _use_config(context: Context, name: str | None) -> str | None:
     """The file's values become the options' defaults, so the command line still wins and checks them."""
     if name:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from surgical_perception.cli.options import Backbone, Device, Scared, Splits
-from surgical_perception.cli.train.config import Config
+from surgical_perception.cli.train.config import Config, is_typed
 from surgical_perception.cli.train.running import Minutes, Out, Scaling, StartFrom, run
 from surgical_perception.errors import UserError
 
@@ -19,6 +19,7 @@ Paths = list[Path] | None
 
 
 def depth(
+    context: Context,
     out: Out,
     config: Config = None,
     stereo: Annotated[Paths, Option(help="A stereo recording: gives a metric model for its camera.")] = None,
@@ -69,6 +70,8 @@ def depth(
 
     if config and config.startswith("paper") and not (scared or stereo or video):
         raise UserError(f"the config {config} is for SCARED; give --scared FOLDER and --splits FOLDER")
+    if is_typed(context, "steps") and not is_typed(context, "epochs"):
+        epochs = None
     shaped = size is not None or rank is not None
     if start_from and shaped:
         raise UserError("--start-from brings its own size and rank; leave out --size and --rank")
