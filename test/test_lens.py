@@ -23,7 +23,15 @@ def test_a_lens_that_folds_back_is_black_from_the_fold_outwards():
     image = rectified_image(np.full((512, 640), 255, np.uint8), wide)
     radius = np.hypot(*np.meshgrid(np.arange(640) - 320, np.arange(512) - 256))
     fold = 150 / np.sqrt(3 * 0.5)
-    assert not image[radius > fold + 8].any() and image[radius < 65].all()
+    assert not image[radius > fold + 1].any() and image[radius < 65].all()
+
+
+def test_nothing_is_kept_beyond_a_rational_lenss_thin_fold():
+    # The denominator is 0 at 200 px, and the numerator just beside it.
+    D = [-8.99, 0, 0, 0, 0, -9, 0, 0]
+    pixels = rectification_map(replace(CAMERA, D=D, distortion_model="rational_polynomial"))
+    radius = np.hypot(*np.meshgrid(np.arange(640) - 320, np.arange(512) - 256))
+    assert (pixels[radius > 202] < 0).all() and (pixels[radius < 185] > 0).all()
 
 
 def test_it_loads_no_torch():

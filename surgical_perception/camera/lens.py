@@ -8,7 +8,7 @@ import numpy as np
 from surgical_perception.camera.calibration import Calibration
 
 _OUTSIDE = -1000.0
-_FOLD_STEP_PX = 8
+_BAND_ROWS = 64
 
 
 @lru_cache(maxsize=2)
@@ -22,26 +22,35 @@ def rectification_map(calibration: Calibration) -> np.ndarray | None:
     if not (fisheye or c.D.any()) and np.allclose(c.R, np.eye(3)) and np.allclose(c.K, c.P[:, :3]):
         return None
     make = cv2.fisheye.initUndistortRectifyMap if fisheye else cv2.initUndistortRectifyMap
-    pixels = cv2.merge(make(c.K, c.D, c.R, c.P[:, :3], (c.width, c.height), cv2.CV_32FC1))
-    cv2.patchNaNs(pixels, _OUTSIDE)
-    _blank_folds(pixels)
+    x, y = make(c.K, c.D, c.R, c.P[:, :3], (c.width, c.height), cv2.CV_32FC1)
+    folded = _beyond_the_fold(x, y)
+    if folded is not None:
+        x[folded] = y[folded] = _OUTSIDE
+    pixels = cv2.patchNaNs(cv2.merge([x, y]), _OUTSIDE)
     return pixels.clip(_OUTSIDE, 30000, out=pixels)
 
 
-def _blank_folds(pixels: np.ndarray) -> None:
-    """Beyond the radius it was fitted to, a polynomial folds back into the image."""
-    height, width = pixels.shape[:2]
-    # A fold is wide, so a coarse grid finds it, in a fraction of the time.
-    rows, columns = (
-        np.linspace(0, side - 1, side // _FOLD_STEP_PX + 2, dtype=int) for side in (height, width)
-    )
-    (dx_dv, dx_du), (dy_dv, dy_du) = (np.gradient(pixels[rows[:, None], columns, axis]) for axis in (0, 1))
-    unfolded = (dx_du > 0) & (dy_dv > 0) & (dx_du * dy_dv > dx_dv * dy_du)
-    if not unfolded.all():
-        _, regions = cv2.connectedComponents(unfolded.astype(np.uint8), connectivity=4)
-        folded = (regions != regions[len(rows) // 2, len(columns) // 2]).astype(np.uint8)
-        where = cv2.resize(folded, (width, height), interpolation=cv2.INTER_LINEAR).view(bool)
-        pixels[..., 0][where] = pixels[..., 1][where] = _OUTSIDE
+def _beyond_the_fold(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+    """Beyond the radius it was fitted to, a polynomial folds back into the image.
+
+    A rational one's fold may be a thin ring, so every pixel is looked at.
+    """
+    unfolded = np.empty(x.shape, bool)
+    for top in range(0, len(x), _BAND_ROWS):  # A band stays in the cache.
+        start = max(top - 1, 0)
+        dx_du, dx_dv, dy_du, dy_dv = (
+            cv2.Sobel(
+                plane[start : top + _BAND_ROWS + 1], -1, du, dv, ksize=1, borderType=cv2.BORDER_REPLICATE
+            )
+            for plane in (x, y)
+            for du, dv in ((1, 0), (0, 1))
+        )
+        band = (dx_du > 0) & (dy_dv > 0) & (dx_du * dy_dv > dx_dv * dy_du)
+        unfolded[top : top + _BAND_ROWS] = band[top - start :][:_BAND_ROWS]
+    if unfolded.all():
+        return None
+    _, regions = cv2.connectedComponents(unfolded.view(np.uint8), connectivity=4)
+    return regions != regions[len(x) // 2, x.shape[1] // 2]
 
 
 def remap(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
