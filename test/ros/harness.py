@@ -5,6 +5,8 @@ Nothing here sleeps for a result: it waits for a condition, under a limit that o
 
 import itertools
 import os
+import signal
+import sys
 import time
 from collections import defaultdict
 from contextlib import contextmanager
@@ -41,6 +43,28 @@ _DEFAULTS = {
     "replay_node": {"mode": "mono"},
 }
 _stamps = itertools.count(1000)
+_BYSTANDER = """
+import sys, rclpy
+from sensor_msgs import msg
+from surgical_perception.ros.process_tuning import use_large_image_profile
+
+use_large_image_profile()
+rclpy.init(args=[])
+node = rclpy.create_node("bystander")
+note = lambda message: print(f"{message.header.stamp.sec}.{message.header.stamp.nanosec:09d}", flush=True)
+for topic in sys.argv[1:]:
+    node.create_subscription(msg.PointCloud2 if topic.endswith("matches") else msg.Image, topic, note, 5)
+rclpy.spin(node)
+"""
+
+
+def broken_frames():
+    """Messages, each with the cause under which a node must count it."""
+    return [
+        ("encoding", Image(encoding="h264", width=32, height=32, step=32, data=bytes(1024))),
+        ("short_data", Image(encoding="rgb8", width=32, height=32, step=96, data=bytes(99))),
+        ("size", Image(encoding="rgb8")),
+    ]
 
 
 @contextmanager
@@ -93,6 +117,15 @@ class Observer(Node):
         env = {**os.environ, "OMP_NUM_THREADS": "1", **(env or {})}
         with log.open("w") as output, running(command, stdout=output, stderr=output, env=env) as process:
             yield RunningNode(self, name, namespace, process, log)
+
+    @contextmanager
+    def bystander(self, *topics):
+        """A reliable subscriber in a process of its own, which may be stopped. It logs each stamp."""
+        with self.start("bystander", "/", command=[sys.executable, "-c", _BYSTANDER, *topics]) as node:
+            try:
+                yield node
+            finally:
+                node.process.send_signal(signal.SIGCONT)
 
     @contextmanager
     def camera(self, node, stereo=False, **options):
