@@ -30,6 +30,10 @@ class Keyframe:
     camera: Array  # 3x3
 
 
+def stamp_of(header: Header) -> int:
+    return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
+
+
 def read_tracks(cloud: PointCloud2) -> Array:
     types = {PointField.FLOAT32: "<f4", PointField.UINT32: "<u4"}
     layout: Any = {field.name: (types[field.datatype], field.offset) for field in cloud.fields}
@@ -78,31 +82,33 @@ class CameraMotion(Node):
 
     def on_info(self, info: CameraInfo) -> None:
         self.camera = np.reshape(info.k, (3, 3))
+        if not self.keyframe:  # the first one may come after its depth
+            self.renew_keyframe(info.header)
 
     def on_depth(self, depth: Image) -> None:
-        self.renew_keyframe(self.keep(self.depths, depth.header, depth), depth.header)
+        self.keep(self.depths, stamp_of(depth.header), depth)
+        self.renew_keyframe(depth.header)
 
     def on_matches(self, cloud: PointCloud2) -> None:
-        tracks = read_tracks(cloud)
-        stamp = self.keep(self.tracks, cloud.header, tracks)
+        stamp, tracks = stamp_of(cloud.header), read_tracks(cloud)
+        self.keep(self.tracks, stamp, tracks)
         if not tracks["age"].any():  # all tracks began again, and a restarted feature_node reuses ids
             self.keyframe, self.tracks = None, {stamp: tracks}
         if self.keyframe and (pose := locate(self.keyframe, tracks)) is not None:
             self.publish(pose, cloud.header)
-        self.renew_keyframe(stamp, cloud.header)
+        self.renew_keyframe(cloud.header)
 
-    def keep(self, waiting: dict[int, Any], header: Header, content: Any) -> int:
-        stamp = header.stamp.sec * 10**9 + header.stamp.nanosec
+    def keep(self, waiting: dict[int, Any], stamp: int, content: Any) -> None:
         if waiting and stamp < max(waiting):  # time jumped back, so old stamps may come again
             self.depths.clear()
             self.tracks.clear()
         waiting[stamp] = content
         if len(waiting) > MAX_WAITING:
             del waiting[min(waiting)]
-        return stamp
 
-    def renew_keyframe(self, stamp: int, header: Header) -> None:
+    def renew_keyframe(self, header: Header) -> None:
         """Each node drops other frames, and only a frame that both published can be a keyframe."""
+        stamp = stamp_of(header)
         if self.camera is None or stamp not in self.depths or stamp not in self.tracks:
             return
         tracks, depth, camera = self.tracks[stamp], self.depths[stamp], self.camera
