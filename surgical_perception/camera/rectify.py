@@ -1,10 +1,11 @@
-"""Rectifying and sampling tensors, by the maps that camera.lens makes."""
+"""Rectifying tensors, by the maps that camera.lens makes."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from surgical_perception.camera.lens import remap
+from surgical_perception.camera.resample import sample_at
 
 
 def rectify(image: Tensor, pixels: Tensor) -> Tensor:
@@ -19,10 +20,3 @@ def rectify_mask(mask: Tensor, pixels: Tensor) -> Tensor:
     """A coarse mask (1, 1, h, w) over the raw image to one over the rectified image."""
     coarse = F.interpolate(pixels[None].permute(0, 3, 1, 2), mask.shape[2:], mode="bilinear")
     return (sample_at(mask, coarse.permute(0, 2, 3, 1), pixels.shape[:2]) > 0.95).float()
-
-
-def sample_at(planes: Tensor, pixels: Tensor, size: tuple[int, ...] | None = None) -> Tensor:
-    """Bilinear samples of (B, C, H, W) at x and y (B, h, w, 2), in the pixels of an image of `size`."""
-    height, width = size or planes.shape[2:]
-    grid = torch.stack([(2 * pixels[..., 0] + 1) / width, (2 * pixels[..., 1] + 1) / height], dim=-1) - 1
-    return F.grid_sample(planes, grid, align_corners=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from surgical_perception.perception.matcher import Matches
+from surgical_perception.perception.matches import Matches
 
 WIDTH, HEIGHT = 320, 256
 CONDITIONS = ("clean", "noise 20", "noise 45", "blur 3", "blur 5", "uneven light")

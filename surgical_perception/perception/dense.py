@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from surgical_perception.camera.field import dilate
 from surgical_perception.camera.limits import MAX_WORKING_PX, MIN_WORKING_PX
-from surgical_perception.camera.rectify import sample_at
+from surgical_perception.camera.resample import enlarge, halve, sample_at
 from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.network import SIDE_MULTIPLE_PX
@@ -48,9 +48,9 @@ def at_points(planes: Tensor, points: Tensor, size: tuple[int, ...]) -> Tensor:
 
 def on_tissue(small: Tensor, grey: Tensor, field: Tensor) -> Tensor:
     """1 where a feature may lie, at half of `small`'s size: not on the border, a highlight or graphics."""
-    half = F.avg_pool2d(grey, 2)
-    colour = F.avg_pool2d(small, 4).contiguous()
-    around = F.interpolate(F.avg_pool2d(half, 8), half.shape[2:], mode="bilinear")
+    half = halve(grey)
+    colour = halve(halve(small))
+    around = enlarge(F.avg_pool2d(half, 8), half.shape[2:])
     highlight = (half > 0.94) | ((half > 0.55) & (half - around > 0.27))
     # No tissue is this green or blue.
     painted = (colour[:, 1:].amax(1, keepdim=True) - colour[:, :1] > 0.28).float()

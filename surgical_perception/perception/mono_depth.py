@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.eye import prepare_eyes
 from surgical_perception.camera.image import check_image
+from surgical_perception.camera.resample import enlarge
 from surgical_perception.networks.surgical_dino import SurgicalDino
 from surgical_perception.perception.optics import maps_on
 from surgical_perception.runtime.device import choose_device
@@ -37,9 +38,10 @@ class MonoDepthFrame(nn.Module):
         side = self.network.config.input_px
         image, small, field = prepare_eyes([image], [rectification], (side, side))
         # Masking at an odd multiple of the network's size leaves the enlargement exact, and cheap.
-        depth = F.interpolate(self.network(small), scale_factor=3, mode="bilinear")
+        depth = self.network(small)
+        depth = enlarge(depth, (3 * depth.shape[2], 3 * depth.shape[3]))
         field = F.interpolate(field, depth.shape[2:], mode="nearest-exact")
-        depth = F.interpolate(torch.where(field > 0, depth, torch.nan), image.shape[:2], mode="bilinear")
+        depth = enlarge(torch.where(field > 0, depth, torch.nan), image.shape)
         return (depth[0, 0],) if rectification is None else (depth[0, 0], image)
 
 

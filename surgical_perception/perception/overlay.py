@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from surgical_perception.camera.field import dilate
+from surgical_perception.camera.resample import halve
 
 _SHARP = 0.12
 
@@ -20,5 +21,5 @@ def burnt_in(views: Tensor) -> Tensor:
     # In a scene that stands still, tissue is frozen too.
     textured = edges > 0.02
     moving = (textured & (change > 0.3 * edges)).sum() > 0.5 * textured.sum()
-    density = F.avg_pool2d(F.avg_pool2d(frozen.float(), 2), 3, stride=1, padding=1)
+    density = F.avg_pool2d(halve(frozen.float()), 3, stride=1, padding=1)
     return dilate(((density > 0.1) & moving).float(), 5)

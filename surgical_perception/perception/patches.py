@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from surgical_perception.camera.rectify import sample_at
-from surgical_perception.networks.cmmcan.layers import window_offsets
+from surgical_perception.camera.resample import halve
 
 _RADIUS = 6
 _SIDE = 2 * _RADIUS + 1
@@ -14,7 +13,7 @@ _MAX_STEP_PX = 1.0
 
 def corner_strength(grey: Tensor) -> Tensor:
     """The structure tensor's smaller eigenvalue (Shi and Tomasi), at half the size of (1, 1, H, W)."""
-    half = F.avg_pool2d(grey, 2)
+    half = halve(grey)
     dx = F.pad(half[..., 2:] - half[..., :-2], (1, 1))
     dy = F.pad(half[..., 2:, :] - half[..., :-2, :], (0, 0, 1, 1))
     xx, yy, xy = F.avg_pool2d(torch.cat([dx * dx, dy * dy, dx * dy], dim=1), 3, 1, 1).split(1, dim=1)
@@ -23,7 +22,20 @@ def corner_strength(grey: Tensor) -> Tensor:
 
 def cut(grey: Tensor, points: Tensor) -> Tensor:
     """Patches (N, side, side) around points (N, 2), with zero mean and unit length, so light cancels."""
-    patches = sample_at(grey, (points[:, None] + window_offsets(_RADIUS, grey.device).T)[None])[0, 0]
+    # A patch's pixels share one fraction, so two blends of a block do what grid_sample would, sooner.
+    block = _SIDE + 1
+    padded = F.pad(grey[0, 0], (block,) * 4)
+    corner = points.nan_to_num() + (block - _RADIUS)
+    x, y = (corner[:, axis].clamp(0, padded.shape[1 - axis] - block) for axis in (0, 1))
+    steps = torch.arange(block, device=grey.device)
+    starts, offsets = y.long() * padded.shape[1] + x.long(), steps[:, None] * padded.shape[1] + steps
+    blocks = (
+        padded.flatten()
+        .index_select(0, (starts[:, None] + offsets.flatten()).flatten())
+        .view(-1, block, block)
+    )
+    blocks = torch.lerp(blocks[:, :-1], blocks[:, 1:], y.frac()[:, None, None])
+    patches = torch.lerp(blocks[..., :-1], blocks[..., 1:], x.frac()[:, None, None]).flatten(1)
     return F.normalize(patches - patches.mean(1, keepdim=True), dim=1, eps=1e-3).view(-1, _SIDE, _SIDE)
 
 

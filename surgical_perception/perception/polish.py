@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from surgical_perception.camera.rectify import sample_at
-from surgical_perception.networks.cmmcan.layers import cell_centres
+from surgical_perception.camera.resample import enlarge
+from surgical_perception.networks.cmmcan.layers import look_up
 
 _PRIOR_PX = 0.13  # About the network's own error on clean images.
 _WINDOW_PIXELS = 25
@@ -14,10 +14,7 @@ _MAX_STEP_PX = 0.5
 
 def polish_across(greys: Tensor, flow: Tensor) -> Tensor:
     """The horizontal flow (1, 1, H, W) between two greys, after one Gauss-Newton step."""
-    left, right = greys[:1], greys[1:]
-    right = sample_at(
-        right, (cell_centres(flow.shape[2], flow.shape[3], 1, flow.device) + flow).permute(0, 2, 3, 1)
-    )
+    left, right = greys[:1], look_up(greys[1:], flow)
     both, error = left + right, left - right
     slope = F.pad(both[..., 2:] - both[..., :-2], (1, 1)) / 4
     error = error - local_mean(error, 8)  # The eyes are not exposed alike.
@@ -30,4 +27,4 @@ def polish_across(greys: Tensor, flow: Tensor) -> Tensor:
 
 def local_mean(planes: Tensor, cell: int) -> Tensor:
     coarse = F.interpolate(planes, scale_factor=1 / cell, mode="bilinear", antialias=True)
-    return F.interpolate(coarse, planes.shape[2:], mode="bilinear")
+    return enlarge(coarse, planes.shape[2:])

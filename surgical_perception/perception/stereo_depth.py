@@ -12,7 +12,7 @@ from surgical_perception.camera.disparity import MAX_DEPTH_M
 from surgical_perception.camera.eye import prepare_eyes
 from surgical_perception.camera.field import dilate, erode, field_to_the_edge
 from surgical_perception.camera.image import check_image, to_grey
-from surgical_perception.camera.rectify import sample_at
+from surgical_perception.camera.resample import enlarge, halve, sample_at
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan import Cmmcan
@@ -57,7 +57,7 @@ class StereoFrame(nn.Module):
 
         flow, logits, _ = level
         targets = (cell_centres(flow.shape[2], flow.shape[3], 2, flow.device) + flow).permute(0, 2, 3, 1)
-        half = F.avg_pool2d(greys, 2)
+        half = halve(greys)
         fields = field_to_the_edge(eyes.field, half)
         in_both = fields[:1] * sample_at(dilate(fields[1:], 3), targets, size) > 0.3
         # The surroundings tell the depth of a glint, but not of a burnt-out patch.
@@ -65,7 +65,7 @@ class StereoFrame(nn.Module):
         # A doubtful cell among sure ones is mostly right; a hopeful one among doubtful ones is not.
         chance = logits[:, 1:].sigmoid()
         known = in_both & ~burnt_out & (chance > _MIN_CHANCE) & (local_mean(chance, 8) > _MIN_CHANCE_AROUND)
-        confidence = F.interpolate(logits[:, :1].sigmoid(), (height, width), mode="bilinear")
+        confidence = enlarge(logits[:, :1].sigmoid(), (height, width))
         # Where the rig's vertical error pushes a few rows out of the other eye, the rows beside them vouch.
         outside = (targets[:, None, ..., 1] - (size[0] - 1) / 2).abs() > size[0] / 2 - 3
         beside = F.max_pool2d(known.float(), (2 * _VOUCHED_CELLS + 1, 1), 1, (_VOUCHED_CELLS, 0)) > 0
@@ -75,16 +75,16 @@ class StereoFrame(nn.Module):
         usable = (F.interpolate(known.float(), size) > 0) & (
             disparity > geometry[1] + geometry[0] / MAX_DEPTH_M
         )
-        disparity = _enlarge(torch.where(usable, disparity, torch.nan), height, width)
+        disparity = _enlarge_keeping_edges(torch.where(usable, disparity, torch.nan), height, width)
         depth = geometry[0] / (disparity - geometry[1])
         confidence = torch.where(depth > 0, confidence, 0)
         outputs = depth[0, 0], disparity[0, 0], confidence[0, 0], probe_of(level, eyes.field[:1], left.shape)
         return outputs if left_map is None else (*outputs, eyes.image)
 
 
-def _enlarge(disparity: Tensor, height: int, width: int) -> Tensor:
+def _enlarge_keeping_edges(disparity: Tensor, height: int, width: int) -> Tensor:
     """Bilinear on surfaces. At an edge it takes the nearest, for a blend would float between the two."""
-    smooth = F.interpolate(disparity, (height, width), mode="bilinear")
+    smooth = enlarge(disparity, (height, width))
     nearest = F.interpolate(disparity, (height, width), mode="nearest-exact")
     return torch.where((smooth - nearest).abs() < _EDGE_PX / 4, smooth, nearest)
 

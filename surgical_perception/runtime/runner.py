@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from surgical_perception.runtime.cpu import pack_linear_layers
 from surgical_perception.runtime.cuda import Forward, GraphCache
 from surgical_perception.runtime.device import fast_dtype
 from surgical_perception.runtime.memory import reuse_freed_memory
@@ -42,6 +43,8 @@ class Runner:
         if device.type == "cuda":
             compiled = self._in_low_precision(torch.compile(module, dynamic=False)) if compile else None
             self._graphs = GraphCache(self._in_low_precision(module), compiled, kept, device)
+        else:
+            pack_linear_layers(module)
 
     def __call__(self, *inputs: np.ndarray | Tensor | None) -> tuple[list[np.ndarray], list[Tensor]]:
         tensors = [_as_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]

@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from surgical_perception.camera.image import to_grey
-from surgical_perception.camera.rectify import sample_at
-from surgical_perception.networks.cmmcan.layers import cell_centres
+from surgical_perception.networks.cmmcan.layers import cell_centres, look_up
 from surgical_perception.sources.render.dice import Dice, dice_in_batches, rotation
 from surgical_perception.sources.render.scenes import Scenes
 
@@ -45,11 +44,6 @@ def still_bank(stills: Iterable[np.ndarray], device: torch.device) -> Tensor:
 
 def pixels_of(device: torch.device) -> Tensor:
     return cell_centres(HEIGHT, WIDTH, 1, device)
-
-
-def look_up(planes: Tensor, flow: Tensor) -> Tensor:
-    """What `planes` hold where the flow points, 0 outside."""
-    return sample_at(planes, (pixels_of(flow.device) + flow).permute(0, 2, 3, 1))
 
 
 def warped_pairs(dice: Dice, bank: Tensor) -> Pairs:

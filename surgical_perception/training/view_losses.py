@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from surgical_perception.camera.rectify import sample_at
+from surgical_perception.camera.resample import sample_at
 from surgical_perception.networks.cmmcan.layers import cell_centres
 from surgical_perception.sources.render.dice import rotation
 

@@ -6,7 +6,7 @@ import pytest
 
 from surgical_perception import Calibration, StereoCalibration
 from surgical_perception.evaluation import homography, stereo
-from surgical_perception.perception.matcher import Matches
+from surgical_perception.perception.matches import Matches
 
 
 @pytest.mark.parametrize(("offset_px", "precision", "auc"), [(0, 1, 1), (2, 1, 0.6), (6, 0, 0)])

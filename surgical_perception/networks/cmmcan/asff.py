@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from surgical_perception.camera.resample import halve
 from surgical_perception.networks.cmmcan.layers import ConvNorm, resize_like
 
 WIDTHS = (16, 32, 64, 96, 128)  # At 1/2 to 1/32.
@@ -13,7 +14,7 @@ def doi_channels(grey: Tensor) -> Tensor:
     """Grey (B, 1, H, W) as two channels that ignore the light: local contrast, and detail."""
 
     def local_mean(x: Tensor) -> Tensor:
-        coarse = F.avg_pool2d(F.avg_pool2d(x, 4), 3, stride=1, padding=1, count_include_pad=False)
+        coarse = F.avg_pool2d(halve(halve(x)), 3, stride=1, padding=1, count_include_pad=False)
         return resize_like(coarse, x)
 
     detail = grey - local_mean(grey)

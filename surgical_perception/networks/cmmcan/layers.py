@@ -5,6 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import fuse_conv_bn_eval
 
+from surgical_perception.camera.resample import sample_at
+
 IMAGE, FLOW = 0, 1
 
 
@@ -52,6 +54,13 @@ def cell_centres(height: int, width: int, stride: float, device: torch.device) -
     """x and y in pixels, (1, 2, height, width)."""
     x, y = ((torch.arange(n, device=device) + 0.5) * stride - 0.5 for n in (width, height))
     return torch.stack(torch.meshgrid(x, y, indexing="xy"))[None]
+
+
+def look_up(planes: Tensor, flow: Tensor) -> Tensor:
+    """What `planes` hold where a flow (B, 2, H, W) in their own pixels points; 0 outside."""
+    return sample_at(
+        planes, (cell_centres(flow.shape[2], flow.shape[3], 1, flow.device) + flow).permute(0, 2, 3, 1)
+    )
 
 
 def window_offsets(radius: int, device: torch.device) -> Tensor:

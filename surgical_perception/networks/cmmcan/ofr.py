@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from surgical_perception.camera.rectify import sample_at
-from surgical_perception.networks.cmmcan.layers import cell_centres, conv_stack, normalise, window_offsets
+from surgical_perception.networks.cmmcan.layers import cell_centres, conv_stack, look_up, window_offsets
 
 _TILE = 4
 
@@ -48,8 +47,11 @@ class Ofr(nn.Module):
     ) -> Level:
         """`a` and `b` are descriptors, and `rig` (B, 1, 1, 1) is 1 for a rectified stereo pair."""
         height, width = a.shape[2:]
-        target = cell_centres(height, width, 1, a.device) + flow.detach() / self.stride
-        warped = normalise(sample_at(b.float(), target.permute(0, 2, 3, 1)).to(a.dtype))
+        warped = look_up(
+            b.to(torch.float32, memory_format=torch.contiguous_format), flow.detach() / self.stride
+        )
+        # A blend of descriptors has zero mean still, but is shorter.
+        warped = (warped * torch.rsqrt(warped.square().mean(1, keepdim=True) + 1e-5)).to(a.dtype)
         cosine = correlate(a, warped, self.radius) / a.shape[1]
         # A softmax, spelt out: torch's is slow over so few values, and cosines cannot overflow.
         weights = (cosine.float() * self.log_sharpness.exp()).exp()
@@ -80,13 +82,16 @@ class EdgeUpsampling(nn.Module):
 
     def forward(self, flow: Tensor, features: Tensor) -> Tensor:
         height, width = flow.shape[2:]
-        weights = self.weigh(features).to(torch.float32, memory_format=torch.contiguous_format)
-        weights = weights.unflatten(1, (9, 1, 4)).softmax(1)
-        padded = F.pad(flow, (1, 1, 1, 1), mode="replicate")
-        around = torch.stack(
-            [padded[..., y : y + height, x : x + width] for y in range(3) for x in range(3)], 1
-        )
-        return F.pixel_shuffle((weights * around[:, :, :, None]).sum(1).flatten(1, 2), 2)
+        # As a product, the convolution gives planes, which is the layout that the sums are fast in.
+        kernel, bias = self.weigh.weight.flatten(1), self.weigh.get_parameter("bias")[:, None]
+        logits = torch.baddbmm(bias, kernel.expand(len(flow), -1, -1), features.flatten(2))
+        weights = logits.float().view(-1, 9, 1, 4, height, width).softmax(1)
+        padded = F.pad(flow, (1, 1, 1, 1), mode="replicate")[:, :, None]
+        around = [padded[..., y : y + height, x : x + width] for y in range(3) for x in range(3)]
+        mean = weights[:, 0] * around[0]
+        for index in range(1, 9):
+            mean.addcmul_(weights[:, index], around[index])
+        return F.pixel_shuffle(mean.flatten(1, 2), 2)
 
 
 def vertical_plane(flow: Tensor, confidence: Tensor) -> Tensor:
