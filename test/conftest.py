@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-# torch's threads would spin while they wait, which is ten times slower beside another busy process.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+from surgical_perception.runtime.threads import spin_briefly
+
+spin_briefly()
 
 # The same examples on every run, and no deadline on a busy machine.
 settings.register_profile(

@@ -6,6 +6,7 @@ import typer
 
 from surgical_perception.cli import benchmark, convert, demo, depth, evaluate, export, match, track, train
 from surgical_perception.errors import UserError
+from surgical_perception.runtime.threads import spin_briefly
 
 app = typer.Typer(
     help="Depth and matched features from endoscope images. Research software, not a medical device.",
@@ -25,6 +26,7 @@ app.command()(export.export)
 
 
 def main() -> None:
+    spin_briefly()
     try:
         app()
     except (UserError, OSError) as error:

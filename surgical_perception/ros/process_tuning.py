@@ -8,6 +8,7 @@ from pathlib import Path
 from surgical_perception.camera.limits import MAX_SIDE_PX
 from surgical_perception.resources import share_path
 from surgical_perception.runtime.memory import reuse_freed_memory
+from surgical_perception.runtime.threads import spin_briefly
 
 _MB = 2**20
 _SHARED_MEMORY_NEEDED_MB = 512  # a 128 MB segment for each of the processes that may start at once
@@ -23,8 +24,7 @@ def tune_process() -> str | None:
     reuse_freed_memory()
     # A frame takes the interpreter's lock many times, and would wait 5 ms for the compiler each time.
     sys.setswitchinterval(0.0002)
-    # torch's threads would spin while they wait, which is many times slower when the driver needs a core too.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    spin_briefly()
     # A small JPEG or PNG can claim to be gigabytes large.
     os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_SIDE_PX**2))
     # The nodes report broken frames themselves, throttled.
