@@ -25,5 +25,6 @@ def compressed_message(rgb: NDArray[np.uint8], header: Header) -> CompressedImag
 
 
 def fill_data(message: Any, array: NDArray[Any]) -> None:
-    # Assigning to `data` would check every byte in Python.
-    message.data.frombytes(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+    """The message shares the array's memory, so that must not change before it is published."""
+    # The setter would check every byte in Python and copy it, though rclpy's converter takes any buffer.
+    message._data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data

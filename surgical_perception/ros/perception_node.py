@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import time
 from abc import abstractmethod
@@ -109,6 +110,7 @@ class PerceptionNode(BaseNode[ParametersT]):
             self.report.set_fact(name, value)
         described = ", ".join(f"{name} {value}" for name, value in facts.items())
         self.get_logger().info(f"ready on {described}, reading {' and '.join(self._camera.topics)}")
+        gc.freeze()  # A full collection over torch's objects would take several frames.
         self._runner = runner
         self._listen_now.trigger()
         while not self.stopping.is_set():

@@ -23,7 +23,8 @@ from surgical_perception.sources import Frame, Source, open_source
 from surgical_perception.sources.bag_topics import stamp_ns_at
 from surgical_perception.sources.truth import Truth, rectified_truth
 
-_READ_AHEAD_FRAMES = 25  # enough that the rendered scene, which is slow only once, plays at its full rate
+_READ_AHEAD_FRAMES = 25
+_READ_AHEAD_LIMIT_S = 0.5  # once all else is ready: a slow source starts haltingly rather than late
 # A subscriber that is already running may stay unseen until DDS announces it again, which it does every 3 s.
 _DISCOVERY_S = 3.5
 # A stalled subscriber never acknowledges, so waiting for that has limits.
@@ -70,6 +71,7 @@ class ReplayNode(BaseNode[ReplayParameters]):
         self._wait_for_nodes(deadline_s)
         _wait_until(lambda: time.monotonic() > started_s + _DISCOVERY_S, deadline_s)
         running_reader = reader or self.start_thread(self._read)
+        deadline_s = min(deadline_s, time.monotonic() + _READ_AHEAD_LIMIT_S)
         _wait_until(lambda: self._cues.full() or not running_reader.is_alive(), deadline_s)
         self._publish_info(self._source.cameras_of(None, self.settings.stereo), self._header_at(0))
         _wait_for_delivery(self._infos, _START_LIMIT)

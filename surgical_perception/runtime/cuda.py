@@ -66,11 +66,13 @@ class _Graph:
 
 
 class GraphCache:
-    def __init__(self, forward: Forward, compiled: Forward | None, kept: int, device: torch.device) -> None:
+    def __init__(
+        self, forward: Forward, compiler: Callable[[], Forward] | None, kept: int, device: torch.device
+    ) -> None:
         self._kept = kept
-        self._forward, self._compiled, self._device = forward, compiled, device
+        self._forward, self._compiler, self._device = forward, compiler, device
         self._graphs: dict[tuple[torch.Size | None, ...], _Graph] = {}
-        self._compilers: list[threading.Thread] = []
+        self._threads: list[threading.Thread] = []
         self._pinned_results: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
 
     def run(self, inputs: Inputs) -> tuple[list[np.ndarray], list[Tensor]]:
@@ -83,12 +85,12 @@ class GraphCache:
 
     @property
     def compiling(self) -> str:
-        if not self._compilers:
-            return "waiting" if self._compiled else "off"
-        return "running" if any(thread.is_alive() for thread in self._compilers) else "done"
+        if not self._threads:
+            return "waiting" if self._compiler else "off"
+        return "running" if any(thread.is_alive() for thread in self._threads) else "done"
 
     def wait_until_compiled(self) -> None:
-        for thread in self._compilers:
+        for thread in self._threads:
             thread.join()
 
     def _graph_for(self, inputs: Inputs) -> _Graph:
@@ -104,9 +106,9 @@ class GraphCache:
             finally:
                 _CAPTURING.release()
         graph.calls += graph.captured is not None
-        if self._compiled and graph.calls == _CALLS_BEFORE_COMPILING and len(self._compilers) < _MAX_GRAPHS:
-            self._compilers.append(threading.Thread(target=_compile, args=(graph, self._compiled)))
-            self._compilers[-1].start()
+        if self._compiler and graph.calls == _CALLS_BEFORE_COMPILING and len(self._threads) < _MAX_GRAPHS:
+            self._threads.append(threading.Thread(target=_compile, args=(graph, self._compiler)))
+            self._threads[-1].start()
         return graph
 
     def _download(self, tensor: Tensor) -> np.ndarray:
@@ -120,9 +122,9 @@ class GraphCache:
         return array
 
 
-def _compile(graph: _Graph, compiled: Forward) -> None:
+def _compile(graph: _Graph, compiler: Callable[[], Forward]) -> None:
     with _CAPTURING:
         try:
-            graph.capture(compiled)
+            graph.capture(compiler())
         except Exception as error:  # Triton needs a C compiler, for one.
             logging.getLogger(__name__).warning("running uncompiled, since compiling failed: %s", error)

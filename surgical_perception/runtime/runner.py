@@ -1,6 +1,7 @@
 """Runs any module fast: low precision everywhere, and one captured graph per input size on a GPU."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 import torch
@@ -41,8 +42,11 @@ class Runner:
                 layer.to(self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._graphs = None
         if device.type == "cuda":
-            compiled = self._in_low_precision(torch.compile(module, dynamic=False)) if compile else None
-            self._graphs = GraphCache(self._in_low_precision(module), compiled, kept, device)
+            # Even to call torch.compile takes seconds of imports, which the first frame must not wait for.
+            compiler = cache(lambda: self._in_low_precision(torch.compile(module, dynamic=False)))
+            self._graphs = GraphCache(
+                self._in_low_precision(module), compiler if compile else None, kept, device
+            )
         else:
             pack_linear_layers(module)
 
