@@ -60,7 +60,7 @@ class RigChecker:
         flow = probe[np.isfinite(probe[..., 0])]
         if len(flow) < _MIN_MATCHES:
             return RigCheck(math.nan)
-        vertical_px = float(np.median(np.abs(flow[:, 1])))
+        vertical_px = _known_median(np.abs(flow[:, 1]))
         self._judge_order(rig, probe, left, vertical_px)
         if self._swapped:
             problem = (
@@ -120,7 +120,8 @@ def _if_swapped(rig: StereoCalibration, probe: np.ndarray) -> tuple[float, float
 
 
 def _known_median(values: np.ndarray) -> float:
-    return float(np.median(values[np.isfinite(values)]))
+    known = np.sort(values[np.isfinite(values)])  # np.median takes five times as long on so few.
+    return float(known[len(known) // 2] + known[(len(known) - 1) // 2]) / 2
 
 
 def _correlation(a: np.ndarray, b: np.ndarray) -> float:

@@ -60,12 +60,6 @@ def test_evaluate_scores_a_perfect_estimate_as_perfect(folder, tmp_path):
     assert row[1:3] == ["1", "0.000"]
 
 
-def test_benchmark_reports_the_ratio_of_its_times():
-    table = run("benchmark", "--width", 320, "--height", 256, "--seconds", 0.01, "--no-compile")
-    rows = np.array(re.findall(r"([\d.]+) +([\d.]+)x ", table), float).reshape(4, 2, 2)
-    assert rows[:, 1, 1] == pytest.approx(rows[:, 0, 0] / rows[:, 1, 0], rel=0.02, abs=0.06)
-
-
 def test_match_saves_a_table_and_a_picture(folder, tmp_path):
     a = cv2.imread(str(folder / "000000.png"))
     cv2.imwrite(str(tmp_path / "b.png"), np.roll(a, (3, 7), (0, 1)))

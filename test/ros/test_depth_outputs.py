@@ -115,3 +115,4 @@ def test_parameters_describe_themselves(ros, depth_node):
         n: s.description for n, s in specs.items()
     }
     assert descriptors["cloud_stride"].integer_range[0].to_value == 64
+    assert {name for name, d in descriptors.items() if not d.read_only} == {n for n in specs if specs[n].live}

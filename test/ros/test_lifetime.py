@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import NODES
-from samples import DEPTH, INFO, PINHOLE, POINTS, PREVIEW, assert_depth
+from samples import DEPTH, INFO, PINHOLE, POINTS, PREVIEW, SMALL_RIG, assert_depth
 from std_msgs.msg import Header
 
 from surgical_perception.ros.geometry_messages import camera_info_message
@@ -89,3 +89,15 @@ def test_a_signal_during_start_up_ends_it_cleanly(ros, name, number):
     with ros.start(name, f"/early{number:d}") as node:
         node.status()
         assert_ends_cleanly(node, number)
+
+
+def test_stereo_says_how_to_bring_the_backbone_if_it_turns_out_to_need_it(ros, stereo_frame, tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    with ros.start("depth_node", "/offline", env=offline, mode="stereo") as node:
+        with ros.camera(node.ready(), stereo=True) as camera:
+            camera.calibrate(SMALL_RIG)
+            camera.subscribe("depth/filled")
+            status = camera.until_status(
+                (stereo_frame.image, stereo_frame.right), lambda status: status["dropped_inference"]
+            )
+        assert "hf download facebook/dinov2-small" in status.message
