@@ -35,7 +35,9 @@ class Stream:
 
     @property
     def rate_hz(self) -> float:
-        return (len(self.arrivals_s) - 1) / (self.arrivals_s[-1] - self.arrivals_s[0])
+        """Over the later half, since the rendered scene is slow until it has looped once."""
+        later_s = self.arrivals_s[len(self.arrivals_s) // 2 - 1 :]
+        return (len(later_s) - 1) / (later_s[-1] - later_s[0])
 
 
 class Watcher(Node):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
@@ -27,7 +27,11 @@ def find_backbone(name: str | Path) -> Path:
         return file
     try:
         cached = try_to_load_from_cache(str(name), CHECKPOINT)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(str(name), CHECKPOINT))
+        if isinstance(cached, str):
+            return Path(cached)
+        # Without a network this fails at once, where the download would go on trying for half a minute.
+        get_hf_file_metadata(hf_hub_url(str(name), CHECKPOINT))
+        return Path(hf_hub_download(str(name), CHECKPOINT))
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
         raise UserError(
             f"backbone {name} is not a folder, is not cached and could not be downloaded "
