@@ -11,7 +11,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.exceptions import InvalidParameterValueException
 from rclpy.node import Node
 from rclpy.parameter import Parameter
-from rclpy.publisher import Publisher
+from rclpy.publisher import Publisher, PublisherEventCallbacks
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.timer import Timer
 
@@ -67,7 +67,14 @@ class BaseNode(Node, ABC, Generic[ParametersT]):
         """Reliable, for rviz2 and SLAM; keep-last, so that a stalled subscriber cannot hold the node up."""
         overridable = QoSOverridingOptions.with_default_policies()
         try:
-            return self.create_publisher(message_type, topic, depth, qos_overriding_options=overridable)
+            return self.create_publisher(
+                message_type,
+                topic,
+                depth,
+                # Each event handler slows every pass of the executor, and a mismatched subscriber warns too.
+                event_callbacks=PublisherEventCallbacks(use_default_callbacks=False),
+                qos_overriding_options=overridable,
+            )
         except RuntimeError as error:
             raise UserError(f"cannot publish {topic}: {error}; check its qos_overrides") from error
 

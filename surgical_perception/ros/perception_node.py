@@ -28,6 +28,7 @@ ParametersT = TypeVar("ParametersT", bound=PerceptionParameters)
 
 _GRAPH_POLL_S = 0.2
 _IDLE_CHECK_S = 1.0
+_HANDOVER_S = 0.0005  # for which the executor leaves the interpreter to the worker, to get the model started
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ class PerceptionNode(BaseNode[ParametersT]):
         self._last_stamp_ns = stamp_ns
         if self._inbox.put(_Arrival(messages, time.monotonic(), self._time_jumps)):
             self.report.count("superseded")
+        else:
+            time.sleep(_HANDOVER_S)
 
     def _work(self) -> None:
         if self.settings.backbone:  # in stereo mode, it may not be loaded until much later

@@ -3,19 +3,18 @@
 import logging
 import threading
 import weakref
-from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-Inputs = Sequence[Tensor | None]
-Forward = Callable[..., tuple[Tensor, ...]]
+from surgical_perception.runtime.compiler import Inputs, compile_apart, load_compiled
+from surgical_perception.runtime.device import Forward, in_low_precision
 
 _CALLS_BEFORE_COMPILING = 5  # A size that occurs only once is not worth it.
 _MAX_GRAPHS = 4
 _MAX_PINNED_RESULTS = 24
-# Compiling synchronises the whole device, which would spoil a capture in another thread.
+# Warming up synchronises the whole device, which would spoil a capture in another thread.
 _CAPTURING = threading.Lock()
 
 
@@ -66,11 +65,9 @@ class _Graph:
 
 
 class GraphCache:
-    def __init__(
-        self, forward: Forward, compiler: Callable[[], Forward] | None, kept: int, device: torch.device
-    ) -> None:
-        self._kept = kept
-        self._forward, self._compiler, self._device = forward, compiler, device
+    def __init__(self, module: nn.Module, compile: bool, kept: int, device: torch.device) -> None:
+        self._module, self._compile, self._kept, self._device = module, compile, kept, device
+        self._forward = in_low_precision(module, device)
         self._graphs: dict[tuple[torch.Size | None, ...], _Graph] = {}
         self._threads: list[threading.Thread] = []
         self._pinned_results: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
@@ -86,7 +83,7 @@ class GraphCache:
     @property
     def compiling(self) -> str:
         if not self._threads:
-            return "waiting" if self._compiler else "off"
+            return "waiting" if self._compile else "off"
         return "running" if any(thread.is_alive() for thread in self._threads) else "done"
 
     def wait_until_compiled(self) -> None:
@@ -99,15 +96,15 @@ class GraphCache:
         self._graphs[key] = graph
         if len(self._graphs) > _MAX_GRAPHS:
             del self._graphs[next(iter(self._graphs))]
-        # While a compiler holds the lock, frames run uncaptured rather than wait.
+        # While another thread holds the lock, frames run uncaptured rather than wait.
         if graph.captured is None and _CAPTURING.acquire(blocking=False):
             try:
                 graph.capture(self._forward)
             finally:
                 _CAPTURING.release()
         graph.calls += graph.captured is not None
-        if self._compiler and graph.calls == _CALLS_BEFORE_COMPILING and len(self._threads) < _MAX_GRAPHS:
-            self._threads.append(threading.Thread(target=_compile, args=(graph, self._compiler)))
+        if self._compile and graph.calls == _CALLS_BEFORE_COMPILING and len(self._threads) < _MAX_GRAPHS:
+            self._threads.append(threading.Thread(target=self._compile_and_capture, args=(graph,)))
             self._threads[-1].start()
         return graph
 
@@ -121,10 +118,10 @@ class GraphCache:
             self._pinned_results[id(array)] = array
         return array
 
-
-def _compile(graph: _Graph, compiler: Callable[[], Forward]) -> None:
-    with _CAPTURING:
+    def _compile_and_capture(self, graph: _Graph) -> None:
         try:
-            graph.capture(compiler())
+            compiled = load_compiled(compile_apart(self._module, graph.inputs, self._device), self._module)
+            with _CAPTURING:
+                graph.capture(compiled)
         except Exception as error:  # Triton needs a C compiler, for one.
             logging.getLogger(__name__).warning("running uncompiled, since compiling failed: %s", error)

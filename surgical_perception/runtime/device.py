@@ -1,10 +1,14 @@
 """Chooses the device, and the precision that is fast on it."""
 
 import re
+from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
 from surgical_perception.errors import UserError
+
+Forward = Callable[..., tuple[Tensor, ...]]
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -27,6 +31,16 @@ def fast_dtype(device: torch.device) -> torch.dtype:
         return torch.float16
     # Without the instructions, bfloat16 is emulated and slower than float32.
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def in_low_precision(module: Forward, device: torch.device) -> Forward:
+    dtype = fast_dtype(device)
+
+    def forward(*inputs: Tensor | None) -> tuple[Tensor, ...]:
+        with torch.no_grad(), torch.autocast(device.type, dtype, dtype != torch.float32, cache_enabled=False):
+            return module(*inputs)
+
+    return forward
 
 
 def training_precision(device: torch.device) -> torch.autocast:

@@ -1,15 +1,14 @@
 """Runs any module fast: low precision everywhere, and one captured graph per input size on a GPU."""
 
 import warnings
-from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from surgical_perception.runtime.cpu import pack_linear_layers
-from surgical_perception.runtime.cuda import Forward, GraphCache
-from surgical_perception.runtime.device import fast_dtype
+from surgical_perception.runtime.cuda import GraphCache
+from surgical_perception.runtime.device import fast_dtype, in_low_precision
 from surgical_perception.runtime.memory import reuse_freed_memory
 
 
@@ -31,30 +30,23 @@ class Runner:
     ) -> None:
         reuse_freed_memory()
         self.device = device
-        self._dtype = fast_dtype(device)
         self._kept = kept
         self._module = module.eval().requires_grad_(False).to(device)
         # Autocast would otherwise convert these weights again for every frame.
         for layer in module.modules():
             if isinstance(layer, nn.Linear):
-                layer.to(self._dtype)
+                layer.to(fast_dtype(device))
             elif isinstance(layer, nn.Conv2d):
-                layer.to(self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._graphs = None
-        if device.type == "cuda":
-            # Even to call torch.compile takes seconds of imports, which the first frame must not wait for.
-            compiler = cache(lambda: self._in_low_precision(torch.compile(module, dynamic=False)))
-            self._graphs = GraphCache(
-                self._in_low_precision(module), compiler if compile else None, kept, device
-            )
-        else:
+                layer.to(fast_dtype(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._graphs = GraphCache(module, compile, kept, device) if device.type == "cuda" else None
+        if not self._graphs:
             pack_linear_layers(module)
 
     def __call__(self, *inputs: np.ndarray | Tensor | None) -> tuple[list[np.ndarray], list[Tensor]]:
         tensors = [_as_tensor(x) if isinstance(x, np.ndarray) else x for x in inputs]
         if self._graphs:
             return self._graphs.run(tensors)
-        outputs = list(self._in_low_precision(self._module)(*tensors))
+        outputs = list(in_low_precision(self._module, self.device)(*tensors))
         split = len(outputs) - self._kept
         return [x.contiguous().numpy() for x in outputs[:split]], outputs[split:]
 
@@ -67,15 +59,6 @@ class Runner:
         """Blocks until the compilations that have begun are in use."""
         if self._graphs:
             self._graphs.wait_until_compiled()
-
-    def _in_low_precision(self, module: Forward) -> Forward:
-        kind, dtype = self.device.type, self._dtype
-
-        def forward(*inputs: Tensor | None) -> tuple[Tensor, ...]:
-            with torch.no_grad(), torch.autocast(kind, dtype, dtype != torch.float32, cache_enabled=False):
-                return module(*inputs)
-
-        return forward
 
 
 def _as_tensor(value: np.ndarray) -> Tensor:

@@ -46,7 +46,7 @@ def test_the_gpus_branches_agree_with_the_cpus_and_never_wait_for_the_host(
     raw, monkeypatch, make, eyes, field
 ):
     rig, frame = raw
-    monkeypatch.setattr(runner, "fast_dtype", lambda device: torch.float32)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
 
     def quantiles():
         model = make(rig)
@@ -58,16 +58,16 @@ def test_the_gpus_branches_agree_with_the_cpus_and_never_wait_for_the_host(
 
     expected = quantiles()
     monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: True), raising=False)
-    operations, call = Operations(), runner.Runner._in_low_precision
+    operations, call = Operations(), runner.in_low_precision
 
-    def watched(self, module):
+    def watched(module, device):
         def forward(*inputs):
             with operations:
-                return call(self, module)(*inputs)
+                return call(module, device)(*inputs)
 
         return forward
 
-    monkeypatch.setattr(runner.Runner, "_in_low_precision", watched)
+    monkeypatch.setattr(runner, "in_low_precision", watched)
     np.testing.assert_allclose(quantiles(), expected, rtol=0.02)
     assert "max_pool2d_with_indices" in operations.names
     assert not operations.names & UNCAPTURABLE

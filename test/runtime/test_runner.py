@@ -23,7 +23,8 @@ def test_results_stay_valid_across_calls_and_sizes_and_state_carries_over(device
 
 
 @pytest.mark.gpu
-def test_frames_stay_right_while_and_after_it_compiles(caplog):
+def test_frames_stay_right_while_and_after_it_compiles(caplog, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     device = torch.device("cuda", 0)
     runner = Runner(Accumulate(), device, kept=1, compile=True)
     for value in range(4000):
@@ -34,3 +35,4 @@ def test_frames_stay_right_while_and_after_it_compiles(caplog):
         )
         np.testing.assert_allclose(doubled, 3 * (value % 200), rtol=1e-5)
     assert "compiling failed" not in caplog.text
+    assert runner.compiling == "done" and len(list(tmp_path.glob("*/*.compiled"))) == 2

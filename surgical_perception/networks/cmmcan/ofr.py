@@ -1,6 +1,6 @@
 """OFR: refines a flow field by local correlation, and doubles its resolution along image edges."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -83,7 +83,7 @@ class EdgeUpsampling(nn.Module):
     def forward(self, flow: Tensor, features: Tensor) -> Tensor:
         height, width = flow.shape[2:]
         # As a product, the convolution gives planes, which is the layout that the sums are fast in.
-        kernel, bias = self.weigh.weight.flatten(1), self.weigh.get_parameter("bias")[:, None]
+        kernel, bias = self.weigh.weight.flatten(1), cast(Tensor, self.weigh.bias)[:, None]
         logits = torch.baddbmm(bias, kernel.expand(len(flow), -1, -1), features.flatten(2))
         weights = logits.float().view(-1, 9, 1, 4, height, width).softmax(1)
         padded = F.pad(flow, (1, 1, 1, 1), mode="replicate")[:, :, None]
