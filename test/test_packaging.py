@@ -1,6 +1,7 @@
 """The installed package, and the reference page that must match the code."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,13 @@ def test_an_install_has_the_nodes_and_finds_its_own_files(installed):
     assert (prefix / "share/ament_index/resource_index/packages/surgical_perception").is_file()
     assert all(shutil.which(name, path=prefix / "lib/surgical_perception") for name in NODES)
     assert "demo" in subprocess.check_output([prefix / "bin/surgical-perception", "--help"], **options)
+
+
+def test_the_reference_names_the_parameters_that_change_at_run_time(checkout):
+    sentence = re.search(r"^.* can be changed while", (checkout / "docs/nodes.md").read_text(), re.M)[0]
+    nodes = (parameters.DepthParameters, parameters.FeatureParameters, parameters.ReplayParameters)
+    live = {name for node in nodes for name, spec in node.specs().items() if spec.live}
+    assert set(re.findall(r"`(\w+)`", sentence)) == live
 
 
 def row(name, spec):

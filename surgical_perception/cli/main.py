@@ -25,8 +25,13 @@ app.command()(benchmark.benchmark)
 app.command()(export.export)
 
 
+@app.callback()
+def tune_process(context: typer.Context) -> None:
+    if context.invoked_subcommand != "benchmark":  # whose peers keep torch's defaults
+        spin_briefly()
+
+
 def main() -> None:
-    spin_briefly()
     try:
         app()
     except (UserError, OSError) as error:

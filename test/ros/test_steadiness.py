@@ -1,5 +1,6 @@
 """Stereo nodes under overload, failure and a stalled subscriber. measure_steadiness.py runs for longer."""
 
+import re
 import signal
 import sys
 from contextlib import ExitStack
@@ -142,7 +143,7 @@ def test_a_stalled_subscriber_costs_a_healthy_one_no_frame_and_catches_up(ros, c
     large = [view.repeat(4, 0).repeat(4, 1) for view in pair]
     camera.calibrate(DVRK_RIG)
     with ros.bystander(f"{node.namespace}/{DEPTH}") as bystander:
-        camera.exchange(large, DEPTH, until=lambda _: bystander.log)
+        camera.exchange(large, DEPTH, until=lambda _: re.search(r"\d\.\d{9}", bystander.log))  # a stamp
         bystander.process.send_signal(signal.SIGSTOP)
         sizes = [len(answer(camera, large, DEPTH).data) for _ in range(30)]
         bystander.process.send_signal(signal.SIGCONT)
