@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from torch import Tensor, nn
 from surgical_perception.runtime.device import Forward, describe_device, in_low_precision
 
 Inputs = Sequence[Tensor | None]
+
+_MAX_FILES = 8  # Of up to 170 MB each.
 
 
 def compile_apart(module: nn.Module, examples: Inputs, device: torch.device) -> Path:
@@ -42,6 +45,8 @@ def compile_apart(module: nn.Module, examples: Inputs, device: torch.device) -> 
             said = child.stderr.read().decode(errors="replace")
         if child.returncode:
             raise RuntimeError(said.strip()[-1000:])
+        for stale in sorted(folder.glob("*.compiled"), key=os.path.getmtime)[:-_MAX_FILES]:
+            stale.unlink(missing_ok=True)
     return file
 
 
@@ -53,6 +58,8 @@ def load_compiled(file: Path, module: nn.Module) -> Forward:
     except Exception:
         file.unlink(missing_ok=True)  # So that the next start compiles again.
         raise
+    with suppress(OSError):
+        os.utime(file)  # The least recently used go first.
     weights = list(_weights(module).values())
     return lambda *inputs: tuple(artifact(*weights, *(x for x in inputs if x is not None)))
 

@@ -70,6 +70,7 @@ class GraphCache:
         self._forward = in_low_precision(module, device)
         self._graphs: dict[tuple[torch.Size | None, ...], _Graph] = {}
         self._threads: list[threading.Thread] = []
+        self._outcome = "done"
         self._pinned_results: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
 
     def run(self, inputs: Inputs) -> tuple[list[np.ndarray], list[Tensor]]:
@@ -84,7 +85,7 @@ class GraphCache:
     def compiling(self) -> str:
         if not self._threads:
             return "waiting" if self._compile else "off"
-        return "running" if any(thread.is_alive() for thread in self._threads) else "done"
+        return "running" if any(thread.is_alive() for thread in self._threads) else self._outcome
 
     def wait_until_compiled(self) -> None:
         for thread in self._threads:
@@ -124,4 +125,5 @@ class GraphCache:
             with _CAPTURING:
                 graph.capture(compiled)
         except Exception as error:  # Triton needs a C compiler, for one.
+            self._outcome = "failed"
             logging.getLogger(__name__).warning("running uncompiled, since compiling failed: %s", error)

@@ -52,7 +52,7 @@ class Runner:
 
     @property
     def compiling(self) -> str:
-        """off, waiting (for frames), running, or done."""
+        """off, waiting (for frames), running, done or failed."""
         return self._graphs.compiling if self._graphs else "off"
 
     def wait_until_compiled(self) -> None:

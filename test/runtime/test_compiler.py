@@ -1,5 +1,6 @@
 """Only a GPU uses the compiler, but all that is ours in it runs on a CPU too."""
 
+import os
 import shutil
 
 import pytest
@@ -26,9 +27,15 @@ def cache(monkeypatch, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs a C++ compiler")
-def test_one_file_serves_any_weights_and_a_damaged_one_is_not_kept(monkeypatch):
+def test_one_file_serves_any_weights_and_damaged_or_old_ones_go(monkeypatch, tmp_path):
+    older = [tmp_path / "surgical_perception" / f"{age}.compiled" for age in range(9)]
+    older[0].parent.mkdir()
+    for age, path in enumerate(older):
+        path.touch()
+        os.utime(path, (100 - age, 100 - age))
     inputs = (None, torch.arange(4.0))
     file = compile_apart(Scale(2.0, 1), inputs, CPU)
+    assert set(file.parent.iterdir()) == {file, *older[:7]}
     monkeypatch.delattr(compiler, "subprocess")
     retrained = Scale(5.0, 1)
     assert compile_apart(retrained, inputs, CPU) == file

@@ -12,8 +12,10 @@ from contextlib import ExitStack
 from itertools import cycle
 from multiprocessing import get_context
 
+from surgical_perception.errors import UserError
 from surgical_perception.evaluation.speed.clip import Pair, read_loop
 from surgical_perception.evaluation.speed.measurement import (
+    COMPILING_FAILED,
     Measurement,
     Trial,
     peak_memory_mb,
@@ -62,6 +64,8 @@ def _warm_up() -> None:
         _method.run(*next(_pairs))
     if _method.runner:
         _method.runner.wait_until_compiled()
+        if _method.runner.compiling == "failed":
+            raise UserError(COMPILING_FAILED)
 
 
 def _time_calls(seconds: float) -> list[float]:

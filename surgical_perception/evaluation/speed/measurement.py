@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+COMPILING_FAILED = "compiling failed; install a C compiler and torch 2.8 or later, or give --no-compile"
+
 
 @dataclass(frozen=True)
 class Trial:

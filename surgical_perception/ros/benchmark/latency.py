@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from diagnostic_msgs.msg import DiagnosticArray
 from sensor_msgs.msg import Image, PointCloud2
 
+from surgical_perception.errors import UserError
 from surgical_perception.evaluation.speed.measurement import (
+    COMPILING_FAILED,
     Measurement,
     Trial,
     peak_memory_mb,
@@ -91,7 +93,10 @@ def _wait_until_compiled(watcher: Watcher, node_count: int) -> None:
 
     def note(report: DiagnosticArray) -> None:
         for status in report.status:
-            if any(entry.key == "compiling" and entry.value == "done" for entry in status.values):
+            state = {entry.key: entry.value for entry in status.values}.get("compiling")
+            if state == "failed":
+                raise UserError(COMPILING_FAILED)
+            if state == "done":
                 done.add(status.name)
 
     watcher.create_subscription(DiagnosticArray, "/diagnostics", note, 10)
