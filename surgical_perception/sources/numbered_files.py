@@ -5,7 +5,6 @@ import sys
 import tarfile
 import zlib
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -40,31 +39,18 @@ class NumberedFiles:
         self.exist = bool(self._unpacked) or self._archive.exists()
         self._file: BinaryIO | None = None
         self._members: dict[int, tarfile.TarInfo] = {}
-        self._worker = ThreadPoolExecutor(1)  # the only thread that touches the archive
-        self._ahead: dict[int, Future[bytes]] = {}
 
     def __enter__(self) -> "NumberedFiles":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._worker.shutdown()
         if self._file:
             self._file.close()
 
     def name_of(self, index: int) -> str:
         return str(self._unpacked.get(index, f"{self._stem}{index:06d}{self._suffix} in {self._archive}"))
 
-    def read(self, index: int, then: int | None = None) -> bytes:
-        """`then` is read while the caller works on this one. Its errors wait until it is asked for."""
-        content = (self._ahead.get(index) or self._worker.submit(self._read, index)).result()
-        self._ahead = {} if then is None else {then: self._worker.submit(self._read, then)}
-        return content
-
-    def verify(self) -> None:
-        """gzip's checksum is at the very end, so only that shows whether what was read is right."""
-        self._worker.submit(self._read_to_the_end).result()
-
-    def _read(self, index: int) -> bytes:
+    def read(self, index: int) -> bytes:
         if index in self._unpacked:
             self._check_size(index, self._unpacked[index].stat().st_size)
             return self._unpacked[index].read_bytes()
@@ -82,7 +68,8 @@ class NumberedFiles:
                 raise EOFError(f"it ends inside {member.name}")
             return content
 
-    def _read_to_the_end(self) -> None:
+    def verify(self) -> None:
+        """gzip's checksum is at the very end, so only that shows whether what was read is right."""
         if self._file:
             with self._naming_the_archive():
                 self._gzip.seek(sys.maxsize)
@@ -94,7 +81,7 @@ class NumberedFiles:
             self._scan = self._scan_members()
         while index not in self._members:
             if (member := next(self._scan, None)) is None:
-                self._read_to_the_end()
+                self.verify()
                 raise UserError(f"there is no {self.name_of(index)}; download the archive again")
             if member.isreg() and (number := self._index_of(member.name)) is not None:
                 self._members.setdefault(number, member)

@@ -81,7 +81,7 @@ class ScaredSource(Source):
                 depth_m = None
                 if points.exist and (wanted or self.reads_truth):
                     # Closed at once: tifffile's reference cycles would keep dozens of these alive.
-                    with io.BytesIO(points.read(index, then=None if wanted else index + 1)) as tiff:
+                    with io.BytesIO(points.read(index)) as tiff:
                         depth_m = self._depth(tiff, points.name_of(index), views=2)
                 yield Frame(left, stacked.time_s, stacked.name, right, depth_m, pose)
                 if wanted and index == max(wanted):

@@ -47,18 +47,6 @@ def test_seeking_in_joined_gzip_streams_gives_the_plain_bytes(steps):
             stream.mark()
 
 
-def test_reading_ahead_gives_the_same_and_fails_only_for_what_is_asked(tmp_path):
-    write_parts(tmp_path, [2, 0, 1])
-    with files_in(tmp_path) as files:
-        assert [files.read(index, then=index + 1) for index in (0, 1, 0, 2)] == [
-            *CONTENTS[:2],
-            *CONTENTS[:3:2],
-        ]
-        files.verify()
-        with pytest.raises(UserError, match="no part000003"):
-            files.read(3)
-
-
 def test_going_back_does_not_start_again_from_the_top(tmp_path):
     archive = write_parts(tmp_path)
     with files_in(tmp_path) as files:
