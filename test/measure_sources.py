@@ -18,6 +18,8 @@ import data_trees
 import numpy as np
 import tifffile
 
+from surgical_perception.evaluation.speed.measurement import peak_memory_mb
+
 _REPLAYED_FRAMES = 250  # ten times what is read ahead
 
 
@@ -89,7 +91,7 @@ def measure_replay(ros, source, truth):
             stack.callback(ros.destroy_subscription, ros.create_subscription(Image, f"/m/{topic}", note, 10))
         node = stack.enter_context(ros.start("replay_node", "/m", mode="stereo", source=str(source)))
         node.until(lambda: min(map(len, arrivals.values())) >= _REPLAYED_FRAMES)
-        peak_mb = node.peak_memory() / 1e6
+        peak_mb = peak_memory_mb(node.process.pid)
     rate_hz = min((len(times) - 51) / (times[-1] - times[50]) for times in arrivals.values())
     print(f"replay {source.name}, truth {truth}: {rate_hz:.1f} Hz, {peak_mb:.0f} MB")
 

@@ -1,4 +1,9 @@
-"""The sizes of image that are accepted. Importing this loads nothing."""
+"""Limits and defaults that the API, the command line and the nodes share. Importing this loads nothing."""
 
 MIN_SIDE_PX, MAX_SIDE_PX = 16, 8192
 MIN_WORKING_PX, MAX_WORKING_PX = 128, 1920
+MAX_TRACKS = 8192
+
+WORKING_PX, TRACKING_PX = 640, 384
+TRACKS = 1024
+VERTICAL_ERROR = 0.01

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from surgical_perception.camera import limits
 from surgical_perception.cli.options import Device, Weights, WorkingPx
 from surgical_perception.errors import require_new
 
@@ -16,7 +17,7 @@ def match(
         Path | None, Option(help="The picture; the CSV goes beside it.", show_default="A_B.png")
     ] = None,
     max_matches: Annotated[int, Option(min=1)] = 1024,
-    working_px: WorkingPx = 640,
+    working_px: WorkingPx = limits.WORKING_PX,
     weights: Weights = None,
     device: Device = "auto",
 ) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from surgical_perception.camera import limits
 from surgical_perception.cli.options import (
     Backbone,
     CalibrationFile,
@@ -29,8 +30,8 @@ def track(
     ] = None,
     mode: ModeChoice = None,
     calibration: CalibrationFile = None,
-    max_tracks: Annotated[int, Option(help="The most features in a frame.")] = 1024,
-    working_px: WorkingPx = 384,
+    max_tracks: Annotated[int, Option(help="The most features in a frame.")] = limits.TRACKS,
+    working_px: WorkingPx = limits.TRACKING_PX,
     weights: Weights = None,
     backbone: Backbone = None,
     device: Device = "auto",

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from surgical_perception.camera import limits
 from surgical_perception.camera.eye import prepare_eyes
 from surgical_perception.camera.image import check_image, to_grey
 from surgical_perception.errors import UserError
@@ -57,7 +58,7 @@ class Matcher:
         weights: str | Path | None = None,
         device: str | torch.device = "auto",
         compile: bool = False,
-        working_px: int = 640,
+        working_px: int = limits.WORKING_PX,
     ) -> None:
         self.device = choose_device(device)
         frame = MatcherFrame(dense.inference_network(weights, working_px), working_px)

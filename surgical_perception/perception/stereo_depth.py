@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from surgical_perception.camera import limits
 from surgical_perception.camera.disparity import MAX_DEPTH_M
 from surgical_perception.camera.eye import prepare_eyes
 from surgical_perception.camera.field import dilate, erode, field_to_the_edge
@@ -104,8 +105,8 @@ class StereoDepth:
         backbone: str | Path | None = None,
         device: str | torch.device = "auto",
         compile: bool = False,
-        working_px: int = 640,
-        max_vertical_error: float = 0.01,
+        working_px: int = limits.WORKING_PX,
+        max_vertical_error: float = limits.VERTICAL_ERROR,
     ) -> None:
         self.device = choose_device(device)
         frame = StereoFrame(dense.inference_network(weights, working_px), working_px)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from surgical_perception.camera import limits
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.disparity import depth_from_disparity
 from surgical_perception.camera.image import check_image
@@ -20,7 +21,6 @@ from surgical_perception.perception.tracker_frame import KEPT, TrackerFrame
 from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 
-MAX_TRACKS = 8192
 _REFILL_BELOW = 0.95  # Choosing new tracks takes as long for one as for many.
 
 
@@ -50,12 +50,12 @@ class Tracker:
         backbone: str | Path | None = None,
         device: str | torch.device = "auto",
         compile: bool = False,
-        max_tracks: int = 1024,
-        working_px: int = 384,
-        max_vertical_error: float = 0.01,
+        max_tracks: int = limits.TRACKS,
+        working_px: int = limits.TRACKING_PX,
+        max_vertical_error: float = limits.VERTICAL_ERROR,
     ) -> None:
-        if not 1 <= max_tracks <= MAX_TRACKS:
-            raise UserError(f"max_tracks must be from 1 to {MAX_TRACKS}, not {max_tracks}")
+        if not 1 <= max_tracks <= limits.MAX_TRACKS:
+            raise UserError(f"max_tracks must be from 1 to {limits.MAX_TRACKS}, not {max_tracks}")
         self.device = choose_device(device)
         frame = TrackerFrame(inference_network(weights, working_px), working_px)
         self.runner = Runner(frame, self.device, kept=KEPT, compile=compile)

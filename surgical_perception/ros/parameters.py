@@ -3,7 +3,15 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from surgical_perception.camera.limits import MAX_WORKING_PX, MIN_WORKING_PX
+from surgical_perception.camera.limits import (
+    MAX_TRACKS,
+    MAX_WORKING_PX,
+    MIN_WORKING_PX,
+    TRACKING_PX,
+    TRACKS,
+    VERTICAL_ERROR,
+    WORKING_PX,
+)
 from surgical_perception.errors import UserError
 
 Value = str | bool | int | float
@@ -89,7 +97,7 @@ class PerceptionParameters(NodeParameters):
         choices=("auto", "apply", "skip"),
     )
     max_vertical_error: float = parameter(
-        0.01,
+        VERTICAL_ERROR,
         "Above this share of the width between the eyes' rows, metres are withheld.",
         limits=(0.0001, 1),
         live=True,
@@ -113,7 +121,7 @@ class DepthParameters(PerceptionParameters):
     weights: str = parameter("", "The monocular model's weights file. If empty, the shipped one.")
     matcher_weights: str = parameter("", _MATCHER_WEIGHTS)
     working_px: int = parameter(
-        640,
+        WORKING_PX,
         "Stereo shrinks images to the pixels of a 5:4 one this wide.",
         limits=(MIN_WORKING_PX, MAX_WORKING_PX),
     )
@@ -125,9 +133,9 @@ class DepthParameters(PerceptionParameters):
 @dataclass(frozen=True)
 class FeatureParameters(PerceptionParameters):
     weights: str = parameter("", _MATCHER_WEIGHTS)
-    max_tracks: int = parameter(1024, "The most features in a frame.", limits=(1, 8192))
+    max_tracks: int = parameter(TRACKS, "The most features in a frame.", limits=(1, MAX_TRACKS))
     tracking_px: int = parameter(
-        384,
+        TRACKING_PX,
         "The tracker shrinks images to the pixels of a 5:4 one this wide.",
         limits=(MIN_WORKING_PX, MAX_WORKING_PX),
     )

@@ -11,7 +11,6 @@ import time
 from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from unittest import mock
 
 import rclpy
@@ -190,12 +189,6 @@ class RunningNode:
                     last = Status(status.level, status.message, values, report.header.stamp)
                     meanwhile()
         return last
-
-    def peak_memory(self):
-        """Resident bytes."""
-        return 1024 * int(
-            Path(f"/proc/{self.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-        )
 
     def settled(self):
         return self.status(lambda status: status["frames_pending"] == 0)

@@ -101,7 +101,6 @@ def test_full_hd_with_every_output(camera, scene):
     camera.calibrate(PINHOLE.pinhole(1920, 1024, 1500, 1500, 960, 512)).d[0] = -0.1
     outputs = camera.exchange(scene.repeat(4, 0).repeat(6, 1), DEPTH, COLOR, INFO, POINTS, PREVIEW)
     assert pixels_of(outputs[DEPTH]).shape == (1024, 1920)
-    print(f"peak memory: {camera.node.peak_memory() / 1e9:.2f} GB")
 
 
 def test_parameters_describe_themselves(ros, depth_node):

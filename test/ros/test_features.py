@@ -113,4 +113,3 @@ def test_full_hd_with_every_output(camera, scene):
     for _ in range(3):
         outputs = camera.exchange(scene.repeat(5, 0).repeat(6, 1)[:1080], MATCHES, FEATURE_INFO, TRACKS)
     assert read_matches(outputs[MATCHES]).u.max() > 1500
-    print(f"peak memory: {camera.node.peak_memory() / 1e9:.2f} GB")

@@ -155,6 +155,6 @@ def test_replay_launch_plays_scared_in_its_own_time(ros, launch, scared_root, tm
         launch("replay.launch.py", "/known", f"source:={source}", "clock:=true", "rate:=0.1") as node,
     ):
         node.until(lambda: depths and depths[0].header in [truth.header for truth in truths])
-        assert node.status().stamp.sec == depths[0].header.stamp.sec == 1
+        assert node.status(lambda status: status.stamp.sec).stamp.sec == depths[0].header.stamp.sec == 1
     truth = next(truth for truth in truths if truth.header == depths[0].header)
     assert np.nanmedian(np.abs(pixels_of(depths[0]) / pixels_of(truth) - 1)) < 0.01

@@ -214,4 +214,3 @@ def test_full_hd_with_every_output(camera, pair):
     for _ in range(3):
         outputs = camera.exchange(large, *topics)
     assert (outputs[topics[-1]].width, outputs[topics[-1]].height) == (1920, 1080)
-    print(f"peak memory: {camera.node.peak_memory() / 1e9:.2f} GB")
