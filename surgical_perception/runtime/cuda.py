@@ -40,6 +40,7 @@ class _Graph:
             unused = torch.cuda.Stream(stream.device, priority=-1)
             with torch.cuda.graph(graph, stream=unused, capture_error_mode="thread_local"):
                 outputs = self._feed_back(forward(*self.inputs))
+        self._owner = forward  # The graph points to its kernels, but does not keep them loaded.
         self.captured = graph, outputs
 
     def _feed_back(self, outputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
