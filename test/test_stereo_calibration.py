@@ -61,12 +61,15 @@ def test_a_point_seen_raw_by_both_eyes_gets_its_depth(model, turn, shift, xy, z)
         for eye, seen in ((rig.left, point), (rig.right, R @ point + T))
     )
     # OpenCV takes a turn of up to 1e-5 rad, which is 0.005 px, for none.
-    assert v_left == pytest.approx(v_right, abs=0.01)
+    lost = 0 < np.linalg.norm(turn) < 2e-5
+    assert v_left == pytest.approx(v_right, abs=0.01 if lost else 1e-3)
     depth = rig.focal_px * rig.baseline_m / (u_left - u_right - rig.disparity_at_infinity_px)
-    assert depth == pytest.approx((rig.left.R @ point)[2], rel=1e-3)
+    assert depth == pytest.approx((rig.left.R @ point)[2], rel=1e-3 if lost else 1e-4)
     assert rig.focal_px == 507.5
     assert [rectified(eye, (319.5, 239.5))[0] for eye in (rig.left, rig.right)] == pytest.approx([319.5] * 2)
-    np.testing.assert_allclose(rig.right_to_left() @ np.append(R @ point + T, 1), [*point, 1], atol=1e-5)
+    np.testing.assert_allclose(
+        rig.right_to_left() @ np.append(R @ point + T, 1), [*point, 1], atol=1e-5 if lost else 1e-7
+    )
 
 
 @pytest.mark.parametrize(
