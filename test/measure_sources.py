@@ -18,7 +18,7 @@ import data_trees
 import numpy as np
 import tifffile
 
-from surgical_perception.evaluation.speed.measurement import peak_memory_mb
+from surgical_perception.evaluation.speed.measurement import peak_memory_mb, peak_memory_until_exit_mb
 
 _REPLAYED_FRAMES = 250  # ten times what is read ahead
 
@@ -65,18 +65,12 @@ def measure_convert(source, out, storage):
         "--storage",
         storage,
     ]
-    started_s, peak_kb = time.monotonic(), 0
+    started_s = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        # A child's ru_maxrss would count this process's memory too.
-        while process.poll() is None:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            peak_kb = max(peak_kb, int((status.partition("VmHWM:")[2] or "0").split()[0]))
-            time.sleep(0.05)
+        peak_mb = peak_memory_until_exit_mb(process)
     assert process.returncode == 0
     size_gb = sum(file.stat().st_size for file in out.iterdir()) / 1e9
-    print(
-        f"convert {out.name}: {time.monotonic() - started_s:.1f} s, {peak_kb / 1e3:.0f} MB, {size_gb:.1f} GB"
-    )
+    print(f"convert {out.name}: {time.monotonic() - started_s:.1f} s, {peak_mb:.0f} MB, {size_gb:.1f} GB")
 
 
 def measure_replay(ros, source, truth):

@@ -13,11 +13,11 @@ _SMALLEST_DETAIL = 0.45  # Grey levels RMS, after the noise's share is taken off
 
 
 def field_mask(images: Tensor, speckle_counts: bool = False) -> Tensor:
-    """RGB in 0..1 (B, 3, H, W) to 1 in the field and 0 elsewhere (B, 1, 128, 128), across the whole image.
+    """Whole images as RGB in 0..1 (B, 3, 128, 128), to 1 in the field and 0 elsewhere (B, 1, 128, 128).
 
     One image cannot tell a fine speckle from a covered lens's noise. A match between two can.
     """
-    levels = F.adaptive_avg_pool2d(images, FIELD_PX).contiguous() * 255
+    levels = images.contiguous() * 255
     # Text and logos on the border are thin, or cannot be reached from the field's core.
     marked = dilate(erode(_differs_from_border(levels), 5), 5)
     lit = dilate(erode(marked, 19), 19)

@@ -44,7 +44,7 @@ def depth(
     from surgical_perception import MonoDepth, StereoDepth
     from surgical_perception.cli.cameras import left_eyes, rigs, uses_both_eyes
     from surgical_perception.cli.depth_writer import DepthWriter, require_empty
-    from surgical_perception.cli.frame_loop import each_frame
+    from surgical_perception.cli.frame_loop import each_frame, fail_if_withheld
     from surgical_perception.runtime.device import describe_device
     from surgical_perception.sources import open_source
 
@@ -82,6 +82,4 @@ def depth(
     if writer.count:
         unit = "in metres" if is_metric else "of unknown scale, not metres"
         print(f"Depth {unit}: {writer.folder}\nTo look at: {writer.preview}")
-    if withheld:
-        name, problem = next(iter(withheld.items()))
-        raise UserError(f"{len(withheld)} frames of {source} got no depth, first {name}: {problem}")
+    fail_if_withheld(withheld, source, "depth")

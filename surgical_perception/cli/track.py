@@ -17,7 +17,7 @@ from surgical_perception.cli.options import (
     WorkingPx,
     output_name,
 )
-from surgical_perception.errors import UserError, require_new
+from surgical_perception.errors import require_new
 
 _MONO_COLUMNS = {"frame": "%d", "id": "%d", "age": "%d", "u": "%.2f", "v": "%.2f", "score": "%.3f"}
 _STEREO_COLUMNS = {**_MONO_COLUMNS, "u_right": "%.2f", "v_right": "%.2f", **dict.fromkeys("xyz", "%.6f")}
@@ -43,7 +43,7 @@ def track(
     import numpy as np
 
     from surgical_perception.cli.cameras import left_eyes, rigs, uses_both_eyes
-    from surgical_perception.cli.frame_loop import each_frame
+    from surgical_perception.cli.frame_loop import each_frame, fail_if_withheld
     from surgical_perception.perception.tracker import Tracker
     from surgical_perception.runtime.device import describe_device
     from surgical_perception.sources import open_source
@@ -71,6 +71,4 @@ def track(
             if tracks.check and tracks.check.problem:
                 problems[frame.name] = tracks.check.problem
     print(f"Tracks: {out}")
-    if problems:
-        name, problem = next(iter(problems.items()))
-        raise UserError(f"{len(problems)} frames of {source} got no x, y and z, first {name}: {problem}")
+    fail_if_withheld(problems, source, "x, y and z")

@@ -1,9 +1,12 @@
 """What a benchmark is asked, and what it finds."""
 
 import math
+import subprocess
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -41,3 +44,11 @@ def peak_memory_mb(pid: int) -> float:
     """Resident, or 0 once it has ended. getrusage would count the parent's memory at the fork too."""
     peak = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()
     return int(peak[0]) / 1024 if peak else 0.0
+
+
+def peak_memory_until_exit_mb(process: subprocess.Popen[Any]) -> float:
+    peak_mb = 0.0
+    while process.poll() is None:
+        peak_mb = max(peak_mb, peak_memory_mb(process.pid))
+        time.sleep(0.01)
+    return peak_mb

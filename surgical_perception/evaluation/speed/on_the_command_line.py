@@ -10,10 +10,8 @@ from pathlib import Path
 
 from surgical_perception.errors import UserError
 from surgical_perception.evaluation.speed import peer_command
-from surgical_perception.evaluation.speed.measurement import Measurement, Trial, peak_memory_mb
+from surgical_perception.evaluation.speed.measurement import Measurement, Trial, peak_memory_until_exit_mb
 from surgical_perception.evaluation.speed.methods import PEERS
-
-_POLL_S = 0.01
 
 
 def time_on_the_command_line(job: str, trial: Trial) -> list[Measurement]:
@@ -34,11 +32,9 @@ def time_on_the_command_line(job: str, trial: Trial) -> list[Measurement]:
 def _time(name: str, module_and_arguments: list[str | Path]) -> Measurement:
     """The mean time of a frame after the first. All the rest of the command's time is its start-up."""
     with tempfile.TemporaryFile("w+") as log:
-        began_s, peak_mb = time.monotonic(), 0.0
+        began_s = time.monotonic()
         with subprocess.Popen([sys.executable, "-m", *module_and_arguments], stdout=log, stderr=log) as child:
-            while child.poll() is None:
-                peak_mb = max(peak_mb, peak_memory_mb(child.pid))
-                time.sleep(_POLL_S)
+            peak_mb = peak_memory_until_exit_mb(child)
         whole_s = time.monotonic() - began_s
         log.seek(0)
         said = log.read()
