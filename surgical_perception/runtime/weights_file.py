@@ -12,7 +12,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from surgical_perception.errors import UserError
-from surgical_perception.runtime.files import write_whole
+from surgical_perception.files import write_whole
 from surgical_perception.runtime.records import Record, parse_record
 
 FORMAT_VERSION = 1

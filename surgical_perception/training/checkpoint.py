@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from surgical_perception.errors import UserError
-from surgical_perception.runtime.files import write_whole
+from surgical_perception.files import write_whole
 from surgical_perception.runtime.weights_file import copy_strictly
 from surgical_perception.training import distributed
 
