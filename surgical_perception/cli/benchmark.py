@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.options import Device
 from surgical_perception.errors import UserError
 
@@ -42,15 +43,15 @@ def benchmark(
         Argument(help="What to time. both is the two stereo nodes at once.", show_default="all"),
     ] = None,
     through: Annotated[list[Interface] | None, Option(help="May be repeated.", show_default="all")] = None,
-    width: Annotated[int | None, Option(min=256, max=4096, show_default="640, 1280 and 1920")] = None,
-    height: Annotated[int | None, Option(min=128, max=4096, show_default="480, 1024 and 1080")] = None,
+    width: Annotated[int | None, bounded(256, 4096, show_default="640, 1280 and 1920")] = None,
+    height: Annotated[int | None, bounded(128, 4096, show_default="480, 1024 and 1080")] = None,
     size: Annotated[
         Literal["small", "base", "large", "giant"], Option(help="The DINOv2 of the Python rows.")
     ] = "small",
     compile: Annotated[bool, Option(help="On a GPU, time compiled code: a minute a job and size.")] = True,
-    seconds: Annotated[float, Option(min=0.01, max=3600, help="How long to time each row.")] = 3.0,
+    seconds: Annotated[float, bounded(0.01, 3600, "How long to time each row.")] = 3.0,
     camera_hz: Annotated[
-        float | None, Option(min=0.1, max=1000, help="For ROS.", show_default="60 on a GPU, else 25")
+        float | None, bounded(0.1, 1000, "For ROS.", show_default="60 on a GPU, else 25")
     ] = None,
     device: Device = "auto",
 ) -> None:

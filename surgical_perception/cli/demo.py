@@ -1,5 +1,7 @@
 """`surgical-perception demo`."""
 
+import itertools
+import os
 import signal
 from pathlib import Path
 from statistics import median
@@ -7,9 +9,10 @@ from typing import Annotated
 
 import typer
 
+from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.display import progress_bar
 from surgical_perception.cli.options import Backbone, Device, Weights
-from surgical_perception.errors import UserError
+from surgical_perception.errors import UserError, require_new
 from surgical_perception.ros.parameters import Value
 
 
@@ -17,8 +20,11 @@ def demo(
     source: Annotated[
         str, typer.Argument(help="A video, an image, a folder of images or stereo pairs, or rendered.")
     ] = "rendered",
-    output: Annotated[Path, typer.Option(help="Where the picture goes.")] = Path("demo.png"),
-    frames: Annotated[int, typer.Option(min=2, help="Stop after this many depth images.")] = 60,
+    output: Annotated[
+        Path | None,
+        typer.Option(help="A new file for the picture.", show_default="demo.png, then demo_2.png"),
+    ] = None,
+    frames: Annotated[int, bounded(2, 100_000, "Stop after this many depth images.")] = 60,
     mode: Annotated[str, typer.Option(help="stereo, or mono for a source with one eye.")] = "stereo",
     device: Device = "auto",
     weights: Weights = None,
@@ -31,8 +37,11 @@ def demo(
     """
     from surgical_perception.pictures import colorize_depth, side_by_side
     from surgical_perception.ros.main import explain_import_error
-    from surgical_perception.sources.images import write_image
+    from surgical_perception.sources.images import require_image_name, write_image
 
+    output = output or _unused_name()
+    require_new(output)
+    require_image_name(output)
     try:
         from surgical_perception.ros.demo import run_demo
     except ImportError as error:
@@ -76,3 +85,8 @@ def demo(
         print(f"  Latency, camera to subscriber: {1000 * median(stream.latencies_s):.0f} ms at the median")
     write_image(output, side_by_side(result.image, colorize_depth(result.depth), result.tracks))
     print(f"Picture: {output}")
+
+
+def _unused_name() -> Path:
+    names = itertools.chain(["demo.png"], (f"demo_{number}.png" for number in itertools.count(2)))
+    return Path(next(name for name in names if not os.path.lexists(name)))

@@ -1,10 +1,8 @@
-"""Progress bars, tables and JSON."""
+"""Progress bars and tables."""
 
-import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, fields
-from pathlib import Path
 from typing import Any, TypeVar
 
 from rich.console import Console
@@ -53,8 +51,3 @@ def print_means(title: str, keys: Sequence[str], scores: Mapping[Any, Sequence[A
     )
     # JSON has no infinity.
     return [{name: None if x == math.inf else x for name, x in zip(names, row, strict=True)} for row in rows]
-
-
-def save_json(path: Path, content: object) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(content, indent=2) + "\n")

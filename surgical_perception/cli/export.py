@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument
 
+from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.options import Backbone, Weights
 from surgical_perception.errors import require_new
 
@@ -14,8 +15,8 @@ def export(
         Literal["depth", "matcher", "stereo"], Argument(help="stereo is the matcher, for a rig.")
     ],
     out: Annotated[Path, Argument(help="The .onnx file to write.")],
-    width: Annotated[int, Option(min=64, max=1920, help="Of the matcher's input.")] = 640,
-    height: Annotated[int, Option(min=64, max=1920)] = 512,
+    width: Annotated[int, bounded(64, 1920, "Of the matcher's input.")] = 640,
+    height: Annotated[int, bounded(64, 1920)] = 512,
     weights: Weights = None,
     backbone: Backbone = None,
 ) -> None:

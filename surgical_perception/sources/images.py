@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surgical_perception.errors import UserError
+from surgical_perception.files import write_whole
 
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
@@ -52,16 +53,16 @@ def decode_image(encoded: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
 
 def write_image(path: str | Path, rgb: NDArray[np.uint8]) -> None:
     file = Path(path)
-    if not is_image_name(file):
-        raise UserError(f"cannot write {file}: its name must end in one of {', '.join(IMAGE_SUFFIXES)}")
+    require_image_name(file)
     succeeded, encoded = cv2.imencode(file.suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))
     if not succeeded:
         raise UserError(f"cannot write {file}: that format does not hold this image; use .png")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(encoded.tobytes())
-    except OSError as error:
-        raise UserError(f"cannot write {file}: {error.strerror}") from error
+    write_whole(file, encoded.tobytes())
+
+
+def require_image_name(file: Path) -> None:
+    if not is_image_name(file):
+        raise UserError(f"cannot write {file}: its name must end in one of {', '.join(IMAGE_SUFFIXES)}")
 
 
 def find_images(folder: str | Path) -> list[Path]:

@@ -41,14 +41,15 @@ def depth(
 
     Example: surgical-perception evaluate depth --scared SCARED --splits splits/endovis --json scores.json
     """
-    import numpy as np
+    from surgical_perception.cli.evaluate.results import ResultFiles
 
-    from surgical_perception.cli.display import print_table, save_json, track
+    files = ResultFiles(json, picture)
+
+    from surgical_perception.cli.display import print_table, track
     from surgical_perception.evaluation import data_sets
     from surgical_perception.evaluation.depth import score_depth
     from surgical_perception.evaluation.reference_depth import frames_with_depth
     from surgical_perception.perception.mono_depth import MonoDepth
-    from surgical_perception.sources.images import write_image
 
     groups = {str(path): {path: frames_with_depth(path)} for path in sources or ()}
     if scared:
@@ -92,11 +93,11 @@ def depth(
     if left_out:
         print(f"Left out, since the weights were trained on them: {', '.join(left_out)}")
     print_table(f"Trained on: {model.info.training_data}", _HEADER, rows)
-    if json:
-        parts = ("model", "unscaled", "flat_plane")
-        results = {
-            n: {"frames": s.frames, **{p: asdict(getattr(s, p)) for p in parts}} for n, s in scores.items()
-        }
-        save_json(json, {"weights": asdict(model.info), "left_out": left_out, "scores": results})
-    if picture:
-        write_image(picture, np.vstack([score.picture for score in scores.values()]))
+    parts = ("model", "unscaled", "flat_plane")
+    results = {
+        n: {"frames": s.frames, **{p: asdict(getattr(s, p)) for p in parts}} for n, s in scores.items()
+    }
+    files.save(
+        {"weights": asdict(model.info), "left_out": left_out, "scores": results},
+        (score.picture for score in scores.values()),
+    )

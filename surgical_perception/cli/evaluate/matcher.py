@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.options import Device, Weights
 from surgical_perception.errors import UserError
 
@@ -14,8 +15,8 @@ _STILLS = 16
 def matcher(
     stills: Annotated[list[Path] | None, Option(help="A folder of images to warp. May be repeated.")] = None,
     clip: Annotated[list[Path] | None, Option(help="A video to match and track in. May be repeated.")] = None,
-    warps: Annotated[int, Option(min=1, help=f"Warps of each of {_STILLS} stills.")] = 4,
-    stretches: Annotated[int, Option(min=1, help="Stretches of each clip, 200 frames apart.")] = 3,
+    warps: Annotated[int, bounded(1, 64, f"Warps of each of {_STILLS} stills.")] = 4,
+    stretches: Annotated[int, bounded(1, 10_000, "Stretches of each clip, 200 frames apart.")] = 3,
     peers: Annotated[bool, Option(help="Run OpenCV's SIFT, ORB, DIS and KLT too.")] = True,
     weights: Weights = None,
     device: Device = "auto",

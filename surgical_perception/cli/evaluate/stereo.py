@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.options import Backbone, Device, Json, Weights, WorkingPx
 
 
@@ -12,7 +13,7 @@ def stereo(
     sources: Annotated[
         list[Path], Argument(help="SCARED, SERV-CT, any calibrated stereo source, or 'rendered'.")
     ],
-    scenes: Annotated[int, Option(min=1, help="How many scenes 'rendered' stands for.")] = 16,
+    scenes: Annotated[int, bounded(1, 1000, "How many scenes 'rendered' stands for.")] = 16,
     json: Json = None,
     picture: Annotated[Path | None, Option(help="Save each source's first depths, and our error.")] = None,
     working_px: WorkingPx = 640,
@@ -24,13 +25,14 @@ def stereo(
 
     Example: surgical-perception evaluate stereo SCARED SERV-CT --picture stereo.png
     """
-    import numpy as np
+    from surgical_perception.cli.evaluate.results import ResultFiles
+
+    files = ResultFiles(json, picture)
 
     from surgical_perception import StereoDepth
-    from surgical_perception.cli.display import print_means, save_json, track
+    from surgical_perception.cli.display import print_means, track
     from surgical_perception.evaluation import stereo
     from surgical_perception.evaluation.stereo_cases import stereo_cases
-    from surgical_perception.sources.images import write_image
 
     model, pictures = None, {}
     scores: dict[tuple[object, ...], list[stereo.StereoScore]] = {}
@@ -49,7 +51,4 @@ def stereo(
                 if path not in pictures:
                     pictures[path] = stereo.picture(case.rig, case.left, case.truth, found)
     means = print_means("Stereo depth", ("source", "condition", "method"), scores)
-    if json:
-        save_json(json, means)
-    if picture:
-        write_image(picture, np.vstack(list(pictures.values())))
+    files.save(means, pictures.values())

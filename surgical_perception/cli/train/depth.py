@@ -7,9 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Context, Option
 
+from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.options import Backbone, Device, Scared, Splits
 from surgical_perception.cli.train.config import Config, is_typed
-from surgical_perception.cli.train.running import Minutes, Out, Scaling, StartFrom, run
+from surgical_perception.cli.train.running import (
+    MAX_SCENES,
+    Batch,
+    LearningRate,
+    Minutes,
+    Out,
+    Scaling,
+    Seed,
+    StartFrom,
+    Steps,
+    run,
+)
 from surgical_perception.errors import UserError
 
 if TYPE_CHECKING:
@@ -25,15 +37,17 @@ def depth(
     stereo: Annotated[Paths, Option(help="A stereo recording: gives a metric model for its camera.")] = None,
     video: Annotated[Paths, Option(help="A monocular video to learn from with no labels.")] = None,
     calibration: Annotated[Path | None, Option(help="For --stereo or --video, if they hold none.")] = None,
-    hold_out: Annotated[float, Option(help="The last share of each --stereo, only scored on.")] = 1 / 3,
-    frame_gap: Annotated[int, Option(help="Frames between a view and its neighbours in --video.")] = 1,
+    hold_out: Annotated[float, bounded(0, 1, "The last share of each --stereo, only scored on.")] = 1 / 3,
+    frame_gap: Annotated[int, bounded(1, 1000, "Frames between a view and its neighbours in --video.")] = 1,
     scared: Scared = None,
     splits: Splits = None,
     self_supervised: Annotated[bool, Option(help="Learn from --scared without its truth.")] = False,
     stills: Annotated[Paths, Option(help="Images or videos whose textures rendered scenes get.")] = None,
     labelled: Annotated[Paths, Option(help="Frames with depth, to mix with rendered scenes.")] = None,
     teacher: Annotated[Paths, Option(help="Weights that label the stills.")] = None,
-    scenes: Annotated[int, Option(help="Scenes to render; each takes 230 kB on the device.")] = 2000,
+    scenes: Annotated[
+        int, bounded(1, MAX_SCENES, "Scenes to render; each takes 230 kB on the device.")
+    ] = 2000,
     validate: Annotated[Paths, Option(help="Frames with depth to score on.")] = None,
     start_from: StartFrom = None,
     size: Annotated[Literal["small", "base", "large", "giant"] | None, Option(show_default="small")] = None,
@@ -42,15 +56,15 @@ def depth(
     ] = None,
     input_scaling: Scaling = "imagenet",
     normalise_taps: bool = True,
-    max_depth_m: Annotated[float, Option(help="The last bin. --stereo fits it to the labels.")] = 0.3,
-    steps: int = 1000,
-    epochs: Annotated[float | None, Option(help="In place of --steps.")] = None,
+    max_depth_m: Annotated[float, bounded(0, 100, "The last bin. --stereo fits it to the labels.")] = 0.3,
+    steps: Steps = 1000,
+    epochs: Annotated[float | None, bounded(0, 10**6, "In place of --steps.")] = None,
     minutes: Minutes = None,
-    batch: Annotated[int, Option(help="Over all processes.")] = 8,
-    learning_rate: float = 1e-3,
-    weight_decay: float = 1e-4,
+    batch: Batch = 8,
+    learning_rate: LearningRate = 1e-3,
+    weight_decay: Annotated[float, bounded(0, 10)] = 1e-4,
     anneal: Annotated[bool, Option(help="Warm the learning rate up, and lower it to 0 at the end.")] = True,
-    seed: int = 0,
+    seed: Seed = 0,
     backbone: Backbone = None,
     device: Device = "auto",
 ) -> None:

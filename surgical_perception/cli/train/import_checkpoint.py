@@ -18,10 +18,11 @@ def import_checkpoint(
 
     Example: surgical-perception train import surgical_dino.pth mine.safetensors
     """
+    require_new(out)
+
     from surgical_perception.runtime.authors_checkpoint import read_authors_checkpoint
     from surgical_perception.runtime.weights import save_depth_weights
 
-    require_new(out)
     info, tensors = read_authors_checkpoint(checkpoint, input_scaling)
     save_depth_weights(out, info, tensors)
     print(f"DINOv2-{info.network.size}, rank {info.network.rank}: {out}")

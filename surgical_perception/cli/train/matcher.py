@@ -5,9 +5,20 @@ from typing import Annotated
 
 from typer import Option
 
+from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.options import Device
 from surgical_perception.cli.train.config import Config
-from surgical_perception.cli.train.running import Minutes, Out, StartFrom, run
+from surgical_perception.cli.train.running import (
+    MAX_SCENES,
+    Batch,
+    LearningRate,
+    Minutes,
+    Out,
+    Seed,
+    StartFrom,
+    Steps,
+    run,
+)
 
 
 def matcher(
@@ -17,12 +28,12 @@ def matcher(
     validate: Annotated[list[Path] | None, Option(help="A folder to score on, and not train on.")] = None,
     start_from: StartFrom = None,
     without: Annotated[list[str] | None, Option(help="A module to switch off, such as gcgfa.")] = None,
-    scenes: Annotated[int, Option(help="Pairs to render; each takes 820 kB on the device.")] = 500,
-    steps: int = 10000,
+    scenes: Annotated[int, bounded(1, MAX_SCENES, "Pairs to render; each takes 820 kB on the device.")] = 500,
+    steps: Steps = 10000,
     minutes: Minutes = None,
-    batch: int = 8,
-    learning_rate: float = 3e-3,
-    seed: int = 0,
+    batch: Batch = 8,
+    learning_rate: LearningRate = 3e-3,
+    seed: Seed = 0,
     compile: Annotated[bool, Option(help="On a GPU, compile first: minutes, for faster steps.")] = False,
     device: Device = "auto",
 ) -> None:

@@ -5,12 +5,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from surgical_perception.cli.bounds import bounded
+
 if TYPE_CHECKING:
     from surgical_perception.training.loop import Schedule, Task
 
 
+MAX_SCENES = 50_000
+
 Out = Annotated[Path, Argument(help="The run's folder: weights, checkpoint, log and validation pictures.")]
-Minutes = Annotated[float | None, Option(help="End after this much training, if the steps take longer.")]
+Minutes = Annotated[float | None, bounded(0, 10**6, "End after this long, if the steps take longer.")]
+Steps = Annotated[int, bounded(1, 10**9)]
+Batch = Annotated[int, bounded(1, 1024, "Over all processes.")]
+LearningRate = Annotated[float, bounded(0, 1)]
+Seed = Annotated[int, bounded(0, 2**32 - 1)]
 Scaling = Annotated[Literal["unit", "imagenet"], Option(help="RGB in 0..1, or normalised as for ImageNet.")]
 StartFrom = Annotated[Path | None, Option(help="Weights to train further.")]
 
