@@ -18,6 +18,7 @@ distortion_coefficients: {rows: 1, cols: 5, data: [-0.2, 0.1, 1e-3, 0, 0]}
 rectification_matrix: {rows: 3, cols: 3, data: [1, 0, 0, 0, 1, 0, 0, 0, 1]}
 projection_matrix: {rows: 3, cols: 4, data: [480, 0, 310, -2, 0, 480, 235, 0, 0, 0, 1, 0]}
 """
+NESTED_ALIASES = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
 @pytest.fixture
@@ -41,6 +42,11 @@ def test_a_file_or_its_folder_loads(file, encoding):
     [
         ("image_width: 640\n", "", "lacks image_width"),
         ("640", "0", "width must be a whole number above 0"),
+        ("640", "60000", "at most 8192, not 60000"),
+        ("camera_name: left", "#" * 2**20, "over 1 MB"),
+        ("camera_name: left", NESTED_ALIASES, "aliases"),
+        ("camera_name: left", "loop: &a [*a]", "nested too deeply"),
+        ("camera_name: left", "x: !!python/object/apply:os.getcwd []", "constructor"),
         ("[500,", "[0,", "focal lengths above 0"),
         ("[500,", "[.nan,", "must be finite"),
         ("[500,", "[five,", "must be 9 numbers"),
@@ -49,7 +55,7 @@ def test_a_file_or_its_folder_loads(file, encoding):
         ("plumb_bob", "fisheye", "must be one of plumb_bob"),
         ("plumb_bob", "equidistant", "must be 4 numbers, not 5"),
         ("camera_name: left", "image_width: 320", "image_width is given twice"),
-        (YAML, "", "lacks image_width"),
+        (YAML, "", "no camera matrix"),
         (YAML, "{[", "line 1"),
     ],
     ids=lambda value: value[:20],

@@ -106,7 +106,9 @@ def test_a_file_like_scareds_or_its_folder_loads(tmp_path, name):
     assert {StereoCalibration.load(tmp_path)} == {rig} != {rig.rectified()}
 
 
-@pytest.mark.parametrize("unit", [{"units": "mm"}, {"T": XI["T"] / 1000}, {"T": XI["T"] / 10, "units": "cm"}])
+@pytest.mark.parametrize(
+    "unit", [{}, {"units": "mm"}, {"T": XI["T"] / 1000}, {"T": XI["T"] / 10, "units": "cm"}]
+)
 def test_other_opencv_files_state_their_size_and_unit(tmp_path, unit):
     rig = StereoCalibration.load(write(tmp_path / "rig.yml", **SIZE, **unit))
     assert (rig.width, rig.baseline_m) == pytest.approx((1300, 0.0042))
@@ -116,14 +118,14 @@ def test_other_opencv_files_state_their_size_and_unit(tmp_path, unit):
     ("changes", "words"),
     [
         ({"M1": np.float32([[500, 0, 320], [0, 500, 240], [0, 0, 1]])}, "add image_width and image_height"),
-        (SIZE, "unknown unit; add the line 'units: mm'"),
+        ({**SIZE, "T": XI["T"] / 10}, "0.42 in an unknown unit: add 'units: mm'"),
         ({"D1": np.float32([0.1, 0, 0, 0])}, "add 'distortion_model"),
         ({"T": -XI["T"]}, "reversed"),
         ({"T": np.float32([0, -4.2, 0])}, "not side by side"),
         ({**SIZE, "T": np.zeros(3)}, "no baseline"),
         ({"R": 2 * XI["R"]}, "must be a rotation"),
-        ({"M2": None}, "it lacks M2"),
-        ({"M2": "none"}, "M2 must be 9 numbers"),
+        ({"M2": None}, "it lacks K2"),
+        ({"M2": np.ones(4)}, "K2 must be 9 numbers"),
     ],
 )
 def test_an_ambiguous_or_wrong_opencv_file_is_refused(tmp_path, changes, words):
@@ -136,13 +138,14 @@ def test_what_is_no_calibration_is_named(tmp_path):
         StereoCalibration.load(tmp_path)
     with pytest.raises(UserError, match="No such file"):
         StereoCalibration.load(tmp_path / "absent")
-    for content in (b"", b"\xff\x00", b"%YAML:1.0\n---\nM1: [1, 2"):
+    for content, words in {
+        b"": "no camera matrix",
+        b"\xff\x00": "no camera matrix",
+        b"%YAML:1.0\n---\nM1: [1, 2": "OpenCV cannot read it",
+    }.items():
         (tmp_path / "rig.yaml").write_bytes(content)
-        with pytest.raises(UserError, match="or an OpenCV file with M1"):
-            StereoCalibration.load(tmp_path)
-    (tmp_path / "rig.yaml").write_text("%YAML:1.0\n---\nM1:\n\trows: 3\n")
-    with pytest.raises(UserError, match="line 4: Tabs"):
-        StereoCalibration.load(tmp_path)
+        with pytest.raises(UserError, match=f"rig.yaml.*{words}"):
+            StereoCalibration.load(tmp_path / "rig.yaml")
 
 
 def test_a_source_has_its_rig_or_says_that_it_has_one_eye(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
@@ -9,16 +10,16 @@ from typing import Any
 
 import cv2
 import numpy as np
-import yaml
 from numpy.typing import NDArray
 
+from surgical_perception.camera.limits import MAX_SIDE_PX
 from surgical_perception.errors import UserError
 
 Matrix = NDArray[np.float64]
 
 # OpenCV's shorter forms leave out trailing zeros.
 COEFFICIENT_COUNTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
-_YAML_MATRICES = {
+YAML_MATRICES = {
     "K": "camera_matrix",
     "D": "distortion_coefficients",
     "R": "rectification_matrix",
@@ -37,12 +38,15 @@ class Calibration:
     R: Matrix
     P: Matrix
     distortion_model: str = "plumb_bob"
+    own_rectification: bool = False  # whether this package chose R and P; it takes no part in equality
 
     def __post_init__(self) -> None:
         for name in ("width", "height"):
             side = getattr(self, name)
-            if isinstance(side, bool) or not isinstance(side, Integral) or int(side) <= 0:
-                raise UserError(f"the image {name} must be a whole number above 0, not {side!r}")
+            if isinstance(side, bool) or not isinstance(side, Integral) or not 0 < int(side) <= MAX_SIDE_PX:
+                raise UserError(
+                    f"the image {name} must be a whole number above 0 and at most {MAX_SIDE_PX}, not {side!r}"
+                )
             object.__setattr__(self, name, int(side))
         for name, shape in (("K", (3, 3)), ("D", (-1,)), ("R", (3, 3)), ("P", (3, 4))):
             object.__setattr__(self, name, frozen_matrix(name, getattr(self, name), shape))
@@ -58,38 +62,20 @@ class Calibration:
         return cls(width, height, K, np.zeros(5), np.eye(3), K @ np.eye(3, 4))
 
     @classmethod
-    def load(cls, path: str | Path) -> Calibration:
-        """Reads a YAML file of ROS's camera_calibration, or left.yaml in a folder."""
-        file = Path(path).expanduser()
-        if file.is_dir():
-            file /= "left.yaml"
-        try:
-            return cls._from_yaml(yaml.load(file.read_bytes(), _UniqueKeyLoader))
-        except OSError as error:
-            raise UserError(f"cannot read the calibration {file}: {error.strerror}") from error
-        except (yaml.YAMLError, ValueError) as error:
-            cause = " ".join(str(error).split())
-            raise UserError(
-                f"{file} is not a usable calibration: {cause}; give a YAML file from ROS's camera_calibration"
-            ) from error
+    def load(cls, path: str | Path, size: tuple[int, int] | None = None) -> Calibration:
+        """One camera's file, or a rig's left camera. `size` is for a file that states none."""
+        from surgical_perception.camera.calibration_files import read_calibration  # which builds on this
 
-    @classmethod
-    def _from_yaml(cls, fields: Any) -> Calibration:
-        wanted = ("image_width", "image_height", *_YAML_MATRICES.values())
-        missing = [key for key in wanted if not isinstance(fields, dict) or key not in fields]
-        if missing:
-            raise UserError(f"it lacks {', '.join(missing)}")
-        matrices = {
-            name: fields[key].get("data") if isinstance(fields[key], dict) else fields[key]
-            for name, key in _YAML_MATRICES.items()
-        }
-        # Files older than the distortion_model key are all plumb_bob.
-        model = fields.get("distortion_model", "plumb_bob")
-        return cls(fields["image_width"], fields["image_height"], distortion_model=model, **matrices)
+        return read_calibration(path).left(size)
+
+    @property
+    def raw_to_rectified(self) -> Matrix:
+        """3x3, with x_rectified = raw_to_rectified @ x_raw for points in the two cameras' frames."""
+        return self.R
 
     def rectified(self) -> Calibration:
         """The pinhole camera of the rectified image."""
-        return Calibration(self.width, self.height, self.P[:, :3], np.zeros(5), np.eye(3), self.P)
+        return replace(self, K=self.P[:, :3], D=np.zeros(5), R=np.eye(3), distortion_model="plumb_bob")
 
     def rays(self, pixels: np.ndarray) -> Matrix:
         """Raw pixels (..., 2) to x/z and y/z in the raw camera's frame."""
@@ -129,24 +115,14 @@ class Calibration:
         return hash(self._values())
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """Two eyes pasted into one file would otherwise give the second without a word."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise UserError(f"{repeated[0]} is given twice")
-        return super().construct_mapping(node, deep)
-
-
 def _label(name: str) -> str:
-    return f"{name} ({_YAML_MATRICES[name]})" if name in _YAML_MATRICES else name
+    return f"{name} ({YAML_MATRICES[name]})" if name in YAML_MATRICES else name
 
 
 def frozen_matrix(name: str, values: Any, shape: tuple[int, ...]) -> Matrix:
     try:
         matrix = np.array(values, dtype=np.float64).reshape(shape)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         count = "a list of" if shape == (-1,) else np.prod(shape)
         raise UserError(f"{_label(name)} must be {count} numbers, not {_one_line(values)}") from error
     if not np.isfinite(matrix).all():
@@ -156,7 +132,8 @@ def frozen_matrix(name: str, values: Any, shape: tuple[int, ...]) -> Matrix:
 
 
 def _one_line(values: Any) -> str:
-    return str(values.ravel().tolist() if isinstance(values, np.ndarray) else values)
+    text = str(values.ravel().tolist() if isinstance(values, np.ndarray) else values)
+    return textwrap.shorten(text, 200, placeholder=" ...")
 
 
 def _check_intrinsics(name: str, matrix: Matrix) -> None:

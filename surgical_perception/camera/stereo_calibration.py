@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surgical_perception.camera.calibration import Calibration, Matrix, frozen_matrix
-from surgical_perception.camera.opencv_file import read_opencv_rig
 from surgical_perception.errors import UserError
 
 # Wide enough for any rig, and narrow enough that an endoscope's in mm or cm falls outside.
 MIN_BASELINE_M, MAX_BASELINE_M = 0.0002, 0.2
 _SAME_PX = 0.05
+_ROUNDING = 0.02  # of the baseline: a Ty or Tz this small is noise
 _CALIBRATE = "calibrate both eyes together, with camera_calibration in stereo mode"
 _NO_BASELINE = f"the calibration has no baseline; {_CALIBRATE}"
 
@@ -35,17 +35,20 @@ class StereoCalibration:
                 f"the left eye is calibrated for {left.width}x{left.height} and the right for "
                 f"{right.width}x{right.height}; {_CALIBRATE}"
             )
-        if left.P[1, 3] or right.P[1, 3] or left.P[2, 3] or right.P[2, 3]:
+        baseline_m = left.P[0, 3] / left.P[0, 0] - right.P[0, 3] / right.P[0, 0]
+        sideways_m = max(max(abs(eye.P[1, 3] / eye.P[1, 1]), abs(eye.P[2, 3])) for eye in (left, right))
+        if sideways_m > _ROUNDING * abs(baseline_m):
             raise UserError(f"the calibration's eyes are not side by side (P has a Ty or Tz); {_CALIBRATE}")
-        _check_baseline(left.P[0, 3] / left.P[0, 0] - right.P[0, 3] / right.P[0, 0])
+        _check_baseline(baseline_m)
         for name, index in {"fx": (0, 0), "fy": (1, 1), "cy": (1, 2), "skew": (0, 1)}.items():
             if abs(left.P[index] - right.P[index]) > _SAME_PX:
                 raise UserError(
                     f"the two P matrices are not a rectified pair: {name} is {left.P[index]:g} on the left "
                     f"and {right.P[index]:g} on the right; {_CALIBRATE}"
                 )
-        if left.P[0, 3]:
-            raise UserError(f"the left eye's Tx (P[0, 3]) must be 0, not {left.P[0, 3]:g}; {_CALIBRATE}")
+        # Files that were swapped to mend a reversed baseline have their origin in the right eye.
+        object.__setattr__(self, "left", _with_tx(left, 0))
+        object.__setattr__(self, "right", _with_tx(right, right.P[0, 3] - left.P[0, 3]))
 
     @property
     def width(self) -> int:
@@ -66,6 +69,11 @@ class StereoCalibration:
     @property
     def disparity_at_infinity_px(self) -> float:
         return float(self.left.P[0, 2] - self.right.P[0, 2])
+
+    @property
+    def raw_to_rectified(self) -> Matrix:
+        """The left camera's, in which depth and points are given."""
+        return self.left.raw_to_rectified
 
     def rectified(self) -> StereoCalibration:
         """The rig of the rectified images."""
@@ -104,43 +112,28 @@ class StereoCalibration:
         along, down, _ = (right_R @ shift).ravel()
         if abs(down) > abs(along):
             raise UserError(f"the calibration's eyes are not side by side (T points along y); {_CALIBRATE}")
+        _check_shift(along)
         left, right = replace(left, R=left_R), replace(right, R=right_R)
         focal_px = float(np.mean([eye.K.diagonal()[:2] for eye in (left, right)]))
         (left_cx, left_cy), (right_cx, right_cy) = (_centring(eye, focal_px) for eye in (left, right))
 
         def projected(eye: Calibration, cx: float, tx: float) -> Calibration:
             P: Any = [[focal_px, 0, cx, tx], [0, focal_px, (left_cy + right_cy) / 2, 0], [0, 0, 1, 0]]
-            return replace(eye, P=P)
+            return replace(eye, P=P, own_rectification=True)
 
         return cls(projected(left, left_cx, 0), projected(right, right_cx, focal_px * along))
 
     @classmethod
-    def load(cls, path: str | Path) -> StereoCalibration:
-        """A folder with left.yaml and right.yaml, or an OpenCV file such as SCARED's, or its folder."""
-        path = Path(path).expanduser()
-        files = [path / "left.yaml", path / "right.yaml"]
-        eyes = [Calibration.load(file) for file in files] if any(map(Path.exists, files)) else []
-        if path.is_dir() and not eyes:
-            path = _only_calibration_in(path)
-        try:
-            return cls(*eyes) if eyes else cls.from_extrinsics(*read_opencv_rig(path))
-        except UserError as error:
-            raise UserError(f"{path} is not a usable stereo calibration: {error}") from error
+    def load(cls, path: str | Path, size: tuple[int, int] | None = None) -> StereoCalibration:
+        """A calibration file or its folder. `size` is one eye's, for a file that states none."""
+        from surgical_perception.camera.calibration_files import read_calibration  # which builds on this
+
+        return read_calibration(path).rig(size)
 
 
-def calibration_files_in(folder: Path) -> list[Path]:
-    files = (file for suffix in ("yaml", "yml", "xml") for file in folder.glob(f"*.{suffix}"))
-    return sorted(file for file in files if not file.name.startswith("."))
-
-
-def _only_calibration_in(folder: Path) -> Path:
-    files = calibration_files_in(folder)
-    if len(files) != 1:
-        raise UserError(
-            f"{folder} holds {', '.join(file.name for file in files) or 'no calibration'}; "
-            "give a folder with left.yaml and right.yaml, or one OpenCV file"
-        )
-    return files[0]
+def _with_tx(eye: Calibration, tx: float) -> Calibration:
+    offset = [tx, 0, 0]
+    return eye if eye.P[:, 3].tolist() == offset else replace(eye, P=np.column_stack([eye.P[:, :3], offset]))
 
 
 def _centring(eye: Calibration, focal_px: float) -> Matrix:
@@ -150,13 +143,27 @@ def _centring(eye: Calibration, focal_px: float) -> Matrix:
     return centre - focal_px * ray[:2] / ray[2]
 
 
+def _check_shift(along_m: float) -> None:
+    if along_m > 0:
+        raise UserError(
+            "the baseline is reversed (T's x must be negative); replace R by R' and T by -R' T, where R' is "
+            "R transposed, and if the eyes were exchanged when calibrating, also swap the two cameras' "
+            "matrices and coefficients"
+        )
+    if not MIN_BASELINE_M <= -along_m <= MAX_BASELINE_M:
+        raise UserError(
+            f"the baseline is {-along_m:.4g} m, which no endoscope has; correct the unit of T, "
+            "or calibrate again with the square's true size"
+        )
+
+
 def _check_baseline(baseline_m: float) -> None:
     if baseline_m == 0:
         raise UserError(_NO_BASELINE)
     if baseline_m < 0:
         raise UserError(
-            f"the baseline is reversed ({baseline_m:.4g} m): the right eye's Tx (P[0, 3], or T's x) must be "
-            "negative; swap the left and right calibrations, or calibrate again with the eyes in order"
+            f"the baseline is reversed ({baseline_m:.4g} m), so the eyes were exchanged when calibrating or "
+            "saving; swap the left and right calibrations (exchange the two files' or cameras' names)"
         )
     if baseline_m > MAX_BASELINE_M:
         raise UserError(

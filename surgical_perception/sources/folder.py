@@ -5,7 +5,8 @@ from functools import cached_property
 from pathlib import Path
 
 from surgical_perception.camera.calibration import Calibration
-from surgical_perception.camera.stereo_calibration import StereoCalibration, calibration_files_in
+from surgical_perception.camera.calibration_files import holds_calibration, read_calibration
+from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.sources.frame import Frame, Source
 from surgical_perception.sources.images import IMAGE_SUFFIXES, find_images, read_image
@@ -35,8 +36,10 @@ class FolderSource(Source):
     @cached_property
     def rig(self) -> StereoCalibration | None:  # type: ignore[override]
         """Read on first use, so that a faulty rig does not keep one eye from being used alone."""
-        names = {file.name for file in calibration_files_in(self._path)} - {"left.yaml"}
-        return StereoCalibration.load(self._path) if self.is_stereo and names else None
+        if not (self.is_stereo and holds_calibration(self._path)):
+            return None
+        file = read_calibration(self._path)
+        return file.rig() if file.is_stereo else None
 
     def __iter__(self) -> Iterator[Frame]:
         # a.png beside a.jpg must not share a name, or their results would overwrite each other.

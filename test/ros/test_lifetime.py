@@ -17,7 +17,7 @@ from surgical_perception.ros.geometry_messages import camera_info_message
     [
         ({"mode": None, "weights": "/no/mono.safetensors"}, "/no/mono.safetensors"),
         ({"mode": None, "matcher_weights": "/no/matcher.safetensors"}, "/no/matcher.safetensors"),
-        ({"mode": None, "calibration": "/no/rig"}, "/no/rig is not a usable stereo calibration"),
+        ({"mode": None, "calibration": "/no/rig"}, "cannot read the calibration /no/rig"),
         ({"transport": "theora"}, "transport must be raw or compressed, not 'theora'"),
         ({"cloud_stride": 0}, "cloud_stride must be a whole number from 1 to 64"),
         ({"device": 0}, "device must be text, not 0"),

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import yaml
 from typer import Context, Option
 
 from surgical_perception.errors import UserError
 from surgical_perception.resources import share_path
+from surgical_perception.yaml_text import MAX_TEXT_BYTES, parse_yaml, require_unique
 
 
 def is_typed(context: Context, option: str) -> bool:
@@ -42,9 +42,12 @@ def _read_config(name: str, within: tuple[str, ...]) -> dict[str, Any]:
         )
         raise UserError(f"there is no config {name}; give a YAML file or one of {', '.join(shipped)}")
     try:
-        values = yaml.safe_load(file.read_bytes())
-    except yaml.YAMLError as error:
-        raise UserError(f"{file} is not YAML: {' '.join(str(error).split())}") from error
+        with file.open("rb") as stream:
+            values = parse_yaml(stream.read(MAX_TEXT_BYTES + 1))
+        if isinstance(values, dict):
+            require_unique([str(key).replace("-", "_") for key in values])
+    except UserError as error:
+        raise UserError(f"{file} is not YAML that a config can use: {error}") from error
     if not isinstance(values, dict) or name in within:
         raise UserError(f"{file} must be lines of option: value, and must not extend itself")
     if empty := [str(key) for key, value in values.items() if value is None]:

@@ -1,0 +1,58 @@
+"""YAML from users' files: it runs no code, hides no value and cannot grow much beyond its text."""
+
+from collections import Counter
+from typing import Any
+
+import yaml
+
+from surgical_perception.errors import UserError
+
+MAX_TEXT_BYTES = 1 << 20
+# PyYAML writes an alias for a list that it meets twice, so a little growth is harmless.
+_MAX_GROWTH = 8
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        require_unique([key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _Loader.construct_yaml_map)
+_Loader.add_constructor("tag:yaml.org,2002:opencv-nd-matrix", _Loader.construct_yaml_map)
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_yaml_seq)
+
+
+def parse_yaml(text: str | bytes) -> Any:
+    if len(text) > MAX_TEXT_BYTES:
+        raise UserError(f"it is over {MAX_TEXT_BYTES >> 20} MB")
+    try:
+        loader = _Loader(text)
+        root = loader.get_single_node()
+        if root is None:
+            return None
+        if _expanded_size(root, {}) > _MAX_GROWTH * len(text):
+            raise UserError("its aliases (*name) repeat too much, so write the values out")
+        return loader.construct_document(root)
+    except RecursionError as error:
+        raise UserError("it is nested too deeply") from error
+    # PyYAML lets Python's own errors through for a value that does not suit its tag.
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+        raise UserError(" ".join(str(error).split())) from error
+
+
+def require_unique(keys: list[str]) -> None:
+    """Two files pasted into one would otherwise give the second without a word."""
+    for key, count in Counter(keys).items():
+        if count > 1:
+            raise UserError(f"{key} is given twice, so remove one")
+
+
+def _expanded_size(node: yaml.Node, known: dict[int, int]) -> int:
+    if isinstance(node, yaml.ScalarNode):
+        return 1 + len(node.value)
+    if id(node) not in known:
+        is_mapping = isinstance(node, yaml.MappingNode)
+        children = [child for pair in node.value for child in pair] if is_mapping else node.value
+        known[id(node)] = 1 + sum(_expanded_size(child, known) for child in children)
+    return known[id(node)]
