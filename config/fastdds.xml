@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- Fast DDS's own shared-memory segment is 512 kB, a fraction of one frame. Every publisher of images
-     needs this profile, the camera's driver too: see docs/install.md. -->
+     needs this profile, the camera's driver too: see docs/install.md.
+     This file is for Fast DDS 2 (Humble and Jazzy). -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>
