@@ -3,17 +3,21 @@
 import json
 import os
 import random
+import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from surgical_perception.errors import UserError
 from surgical_perception.ros.parameters import Value
 
 # Their ports are clear of Linux's ephemeral range, and labs rarely choose them.
 _SPARE_DOMAINS = range(215, 233)
 _STOP_LIMIT_S = 15
+_ZENOH_ROUTER = ("localhost", 7447)  # where rmw_zenoh looks, unless one of these variables says otherwise
+_ZENOH_VARIABLES = ("ZENOH_SESSION_CONFIG_URI", "ZENOH_CONFIG_OVERRIDE")
 
 
 def confine_to_loopback() -> None:
@@ -25,6 +29,19 @@ def confine_to_loopback() -> None:
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+
+def require_router(middleware: str) -> None:
+    """Under rmw_zenoh, nodes without a router run on and never find each other."""
+    if middleware != "rmw_zenoh_cpp" or any(os.environ.get(name) for name in _ZENOH_VARIABLES):
+        return
+    try:
+        socket.create_connection(_ZENOH_ROUTER, timeout=2).close()
+    except OSError as error:
+        raise UserError(
+            "rmw_zenoh needs a router, and none runs on this machine; start "
+            "`ros2 run rmw_zenoh_cpp rmw_zenohd`, or set RMW_IMPLEMENTATION=rmw_fastrtps_cpp"
+        ) from error
 
 
 def node_command(

@@ -15,13 +15,15 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
+from rclpy.utilities import get_rmw_implementation_identifier
 
 from surgical_perception.errors import UserError
 from surgical_perception.ros.process_tuning import tune_process
-from surgical_perception.ros.processes import confine_to_loopback, running
+from surgical_perception.ros.processes import confine_to_loopback, require_router, running
 from surgical_perception.sources.image_decoding import stamp_ns_of
 
 _PATIENCE_S = 600  # the first run downloads the backbone
+_DISCOVERY_PATIENCE_S = 60  # a node shows itself before it loads or downloads anything
 
 
 @dataclass
@@ -49,6 +51,7 @@ class Watcher(Node):
         self._output = stack.enter_context(self._log.open("w"))
         self._processes: list[subprocess.Popen[Any]] = []
         self._streams: list[Stream] = []
+        self._found_a_node = False
         self._spinner = SingleThreadedExecutor()
         self._spinner.add_node(self)
 
@@ -78,6 +81,18 @@ class Watcher(Node):
             self._spinner.spin_once(timeout_sec=0.1)
             last_arrivals_s = ((stream.arrivals_s or [started_s])[-1] for stream in self._streams)
             self._check_nodes(time.monotonic() - min(last_arrivals_s, default=started_s))
+            self._check_discovery(time.monotonic() - started_s)
+
+    def _check_discovery(self, waited_s: float) -> None:
+        if self._found_a_node:
+            return
+        namespaces = [namespace for _, namespace in self.get_node_names_and_namespaces()]
+        self._found_a_node = namespaces.count(self.get_namespace()) > 1
+        if not self._found_a_node and waited_s > _DISCOVERY_PATIENCE_S:
+            raise UserError(
+                f"the nodes run, but {get_rmw_implementation_identifier()} found none in {waited_s:.0f} s; "
+                "start its router if it needs one, and let its settings and the firewall allow loopback"
+            )
 
     def _check_nodes(self, silent_s: float) -> None:
         ended = any(process.poll() is not None for process in self._processes)
@@ -97,6 +112,7 @@ def watching() -> Iterator[Watcher]:
         before = dict(os.environ)
         stack.callback(os.environ.update, before)
         stack.callback(os.environ.clear)
+        require_router(get_rmw_implementation_identifier())
         confine_to_loopback()
         tune_process()
         rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
