@@ -1,5 +1,6 @@
 """sensor_msgs images to arrays. rclpy's messages and those of a bag have the same fields."""
 
+import io
 from typing import Any
 
 import cv2
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 
 from surgical_perception.camera.limits import MAX_SIDE_PX, MIN_SIDE_PX
 from surgical_perception.errors import UserError
-from surgical_perception.sources.images import decode_image
+from surgical_perception.sources.bit_depth import to_8_bits
+from surgical_perception.sources.images import OversizedImage, UnusableImage, decode_image
 
 # Channels, and the conversion to RGB. OpenCV names a Bayer pattern by its second row, ROS by its first.
 _LAYOUTS = {
@@ -22,12 +24,20 @@ _LAYOUTS = {
     "bayer_gbrg": (1, cv2.COLOR_BayerGR2RGB),
     "bayer_grbg": (1, cv2.COLOR_BayerGB2RGB),
 }
+# A plane of luma, then half as many rows of chroma.
+_TWO_PLANES = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
 # Bytes a channel, then the layout.
 ENCODINGS: dict[str, tuple[int, int, int | None]] = {
     **{f"{name}{8 * size}": (size, *layout) for name, layout in _LAYOUTS.items() for size in (1, 2)},
     **dict.fromkeys(("uyvy", "yuv422"), (1, 2, cv2.COLOR_YUV2RGB_UYVY)),
     **dict.fromkeys(("yuyv", "yuv422_yuy2"), (1, 2, cv2.COLOR_YUV2RGB_YUY2)),
-    "8UC1": (1, *_LAYOUTS["mono"]),
+    **{name: (1, 1, conversion) for name, conversion in _TWO_PLANES.items()},
+    # cv_bridge's names for a matrix that was passed through, whose colours are in OpenCV's order.
+    **{
+        f"{8 * size}UC{_LAYOUTS[name][0]}": (size, *_LAYOUTS[name])
+        for name in ("mono", "bgr", "bgra")
+        for size in (1, 2)
+    },
 }
 
 
@@ -66,29 +76,46 @@ def _from_raw(message: Any) -> NDArray[np.uint8]:
     size, channels, conversion = ENCODINGS[message.encoding]
     height, width, step = message.height, message.width, message.step
     _check_size(width, height)
-    if channels == 2 and width % 2:
+    rows = height
+    if message.encoding in _TWO_PLANES:
+        rows, step = _rows_of_planes(message)
+    if (channels == 2 or message.encoding in _TWO_PLANES) and width % 2:
         raise BrokenFrame("size", f"{message.encoding} needs an even width, not {width}; check the driver")
     row_bytes = width * channels * size
-    if step < row_bytes or len(message.data) < step * (height - 1) + row_bytes:
+    if step < row_bytes or len(message.data) < step * (rows - 1) + row_bytes:
         raise BrokenFrame(
             "short_data",
-            f"{width}x{height} {message.encoding} needs {height} rows of {row_bytes} bytes, "
+            f"{width}x{height} {message.encoding} needs {rows} rows of {row_bytes} bytes, "
             f"but step is {step} and data has {len(message.data)} bytes; check the driver",
         )
-    # Of 16 bits, only the high byte is read.
-    offset = 1 if size == 2 and not message.is_bigendian else 0
-    shape, strides = (height, width, channels), (step, channels * size, size)
-    return _convert(np.ndarray(shape, np.uint8, message.data, offset, strides), conversion)
+    sample = np.dtype(f"{'>' if message.is_bigendian else '<'}u{size}")
+    shape, strides = (rows, width, channels), (step, channels * size, size)
+    pixels: NDArray[Any] = np.ndarray(shape, sample, message.data, 0, strides)
+    # Alpha has its own range. OpenCV's conversions from four channels take three as well.
+    return _convert(to_8_bits(pixels[..., :3]) if size == 2 else pixels, conversion)
+
+
+def _rows_of_planes(message: Any) -> tuple[int, int]:
+    """The rows of both planes, and their step. By sensor_msgs, height and step are the luma plane's."""
+    height, width, step = message.height, message.width, message.step
+    if height % 2:
+        raise BrokenFrame("size", f"{message.encoding} needs an even height, not {height}; check the driver")
+    # Some drivers keep to the older rule that step times height is all the data.
+    if len(message.data) == step * height and 2 * step >= 3 * width and step % 3 == 0:
+        step = step * 2 // 3
+    return height * 3 // 2, step
 
 
 def _from_compressed(message: Any) -> NDArray[np.uint8]:
-    rgb = decode_image(np.frombuffer(message.data, dtype=np.uint8))
-    if rgb is None:
+    try:
+        rgb = decode_image(io.BytesIO(message.data))
+    except OversizedImage as error:
+        raise BrokenFrame("size", f"the compressed frame cannot be used: {error}") from error
+    except UnusableImage as error:
         raise BrokenFrame(
             "undecodable",
-            f"{len(message.data)} bytes of {message.format!r} are not a whole JPEG or PNG of at most "
-            f"{MAX_SIDE_PX} px a side; check the driver",
-        )
+            f"{len(message.data)} bytes of {message.format!r} are not a whole JPEG or PNG; check the driver",
+        ) from error
     _check_size(rgb.shape[1], rgb.shape[0])
     # image_transport compresses a Bayer mosaic as a grey image, and names the pattern first.
     original = message.format.partition(";")[0]

@@ -1,30 +1,45 @@
 """Image files, as RGB arrays."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import cast
+from typing import Any, BinaryIO, cast
 
 import cv2
+import imagesize
 import numpy as np
 from numpy.typing import NDArray
 
+from surgical_perception.camera.limits import MAX_SIDE_PX
 from surgical_perception.errors import UserError
 from surgical_perception.files import write_whole
+from surgical_perception.sources.bit_depth import to_8_bits
 
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
+class UnusableImage(UserError):
+    """The message says what is wrong with the bytes, but not where they are from."""
+
+
+class OversizedImage(UnusableImage):
+    pass
+
+
 def read_image(path: str | Path) -> NDArray[np.uint8]:
-    image = decode_image(_read_encoded(path))
-    if image is None:
-        raise UserError(f"cannot decode {path}: it is cut short, damaged or not an image")
-    return image
+    try:
+        with _opened(path) as file:
+            return decode_image(file)
+    except UnusableImage as error:
+        raise UserError(f"cannot decode {path}: {error}") from error
 
 
 def read_depth_png(path: Path, metres_per_step: float, shape: tuple[int, ...]) -> NDArray[np.float32]:
     """Metres from a 16-bit image, in which 0 is unknown."""
-    encoded = _read_encoded(path)
-    steps = cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED) if encoded.size else None
+    steps = None
+    with suppress(UnusableImage), _opened(path) as file:
+        steps = _decode_samples(file)
     if steps is None or steps.dtype != np.uint16 or steps.shape != shape:
         raise UserError(
             f"cannot decode {path}: it is cut short, or not a 16-bit depth image of {shape[1]}x{shape[0]}; "
@@ -33,22 +48,44 @@ def read_depth_png(path: Path, metres_per_step: float, shape: tuple[int, ...]) -
     return np.where(steps > 0, steps * metres_per_step, np.nan).astype(np.float32)
 
 
-def _read_encoded(path: str | Path) -> NDArray[np.uint8]:
+@contextmanager
+def _opened(path: str | Path) -> Iterator[BinaryIO]:
     try:
-        return np.fromfile(path, dtype=np.uint8)
+        with open(path, "rb") as file:
+            yield file
     except OSError as error:
         raise UserError(f"cannot read the image {path}: {error.strerror}") from error
 
 
-def decode_image(encoded: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
-    """RGB from the bytes of an image file, or None if they are broken."""
-    # Before 4.11, OpenCV filled a truncated JPEG up with grey instead of refusing it.
-    # A calibration belongs to the pixels as they are stored, so EXIF does not turn them.
-    try:
-        bgr = cv2.imdecode(encoded, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-    except cv2.error:
-        return None
-    return None if bgr is None else cast("NDArray[np.uint8]", cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr))
+def decode_image(file: BinaryIO) -> NDArray[np.uint8]:
+    """RGB from an image file's content."""
+    samples = _decode_samples(file)
+    if samples.dtype not in (np.uint8, np.uint16):
+        raise UnusableImage(
+            f"its pixels are {samples.dtype}, as in a depth map; give an 8-bit or 16-bit image"
+        )
+    if samples.dtype == np.uint16:
+        samples = to_8_bits(samples if samples.ndim == 2 else samples[..., :3])  # Alpha has its own range.
+    # This drops an alpha channel too. OpenCV works in place where `dst` has the result's shape.
+    conversion = cv2.COLOR_GRAY2RGB if samples.ndim == 2 else cv2.COLOR_BGR2RGB
+    return cast("NDArray[np.uint8]", cv2.cvtColor(samples, conversion, dst=samples))
+
+
+def _decode_samples(file: BinaryIO) -> NDArray[Any]:
+    """Grey, BGR or BGRA, of any depth."""
+    width, height = imagesize.get(file, exif_rotation=False)  # -1 if the header is broken
+    if max(width, height) > MAX_SIDE_PX:
+        raise OversizedImage(f"it is {width}x{height}; shrink it to at most {MAX_SIDE_PX} px a side")
+    samples = None
+    if min(width, height) > 0:
+        file.seek(0)
+        # Before 4.11, OpenCV filled a truncated JPEG up with grey instead of refusing it.
+        # A calibration belongs to the pixels as they are stored, and with this flag EXIF does not turn them.
+        with suppress(cv2.error):
+            samples = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if samples is None:
+        raise UnusableImage("it is cut short, damaged or not an image; copy it again")
+    return samples
 
 
 def write_image(path: str | Path, rgb: NDArray[np.uint8]) -> None:
