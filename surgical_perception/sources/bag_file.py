@@ -1,25 +1,26 @@
-"""A rosbag2 bag's messages, with errors that name the bag and its repair."""
+"""A ROS 2 or ROS 1 bag's messages, with errors that name the bag and its repair."""
 
+import errno
 import shlex
 import weakref
+from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rosbags.rosbag2 import Reader
-from rosbags.typesys import Stores, get_typestore
-
 from surgical_perception.errors import UserError
+from surgical_perception.sources.bag_paths import METADATA, is_ros1_bag, storage_files
+from surgical_perception.sources.bag_storage import TYPES, Storage, open_storage
+from surgical_perception.yaml_text import MAX_TEXT_BYTES, parse_yaml
 
-# These messages are the same in Humble and Jazzy. A bag's own definitions, which become code, are not used.
-TYPES = get_typestore(Stores.ROS2_JAZZY)
+__all__ = ["TYPES", "BagFile", "Record", "require_plain_path"]
 
 
 class Record(NamedTuple):
     topic: str
     time_ns: int  # of its recording
-    message: Any
+    message: Any  # with ROS 2's field names
 
 
 def require_plain_path(path: Path) -> None:
@@ -29,51 +30,89 @@ def require_plain_path(path: Path) -> None:
 
 
 class BagFile:
+    """Topics are as the files of messages state them, since metadata.yaml is often edited by hand."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._files = sorted([*path.glob("*.mcap*"), *path.glob("*.db3*")]) if path.is_dir() else [path]
-        if any(".db3" in file.suffixes for file in self._files):
-            require_plain_path(path)
-        if path.is_dir() and not (path / "metadata.yaml").exists():
-            raise UserError(
-                f"the bag {path} has no metadata.yaml, as when its recording is cut short; "
-                f"repair it with: ros2 bag reindex {shlex.quote(str(path))}"
-            )
-        with self._naming_the_bag():
-            self._reader = Reader(path)
-            self._reader.open()
-        self.close = weakref.finalize(self, self._reader.close)
-        used = {name: topic for name, topic in self._reader.topics.items() if topic.msgcount}
-        self.types = {name: topic.msgtype or "" for name, topic in used.items()}
-        self.counts = {name: topic.msgcount for name, topic in used.items()}
+        self.path = path.parent if path.name == METADATA else path
+        stack = ExitStack()
+        self.close = weakref.finalize(self, stack.close)
+        self._storages: dict[Path, Storage] = {}
+        for file in _files_of(self.path) if self.path.is_dir() else [path]:
+            with self._naming_the_bag(file):
+                self._storages[file] = open_storage(file, stack)
+        self.types: dict[str, str] = {}
+        self.counts: Counter[str] = Counter()
+        channels = (channel for storage in self._storages.values() for channel in storage.channels.values())
+        for topic, kind, count in sorted(channels):
+            if count:
+                # A topic that carried several types has none.
+                self.types[topic] = kind if self.types.get(topic, kind) == kind else ""
+                self.counts[topic] += count
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
-        connections = [connection for connection in self._reader.connections if connection.topic in topics]
-        if not connections:  # to rosbags, none means all
-            return
-        with self._naming_the_bag():
-            for connection, time_ns, content in self._reader.messages(connections):
-                yield Record(connection.topic, time_ns, TYPES.deserialize_cdr(content, connection.msgtype))
+        for file, storage in self._storages.items():
+            chosen = {key: channel for key, channel in storage.channels.items() if channel.topic in topics}
+            if not chosen:  # to rosbags, none means all
+                continue
+            with self._naming_the_bag(file):
+                for key, time_ns, content in storage.messages(chosen):
+                    yield Record(chosen[key].topic, time_ns, TYPES.deserialize_cdr(content, chosen[key].kind))
 
     @contextmanager
-    def _naming_the_bag(self) -> Iterator[None]:
+    def _naming_the_bag(self, file: Path) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
-            raise UserError(f"cannot read the bag {self.path}: {error}") from error
-        except Exception as error:  # rosbags lets the errors of SQLite, zstd and its parsers through
+        except Exception as error:  # The errors of SQLite, zstd, bz2 and the parsers have no common base.
+            number = getattr(error, "errno", None)
+            if number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise UserError(
+                    f"no room to unpack {file}; set TMPDIR to a folder with more space"
+                ) from error
+            if number:
+                raise UserError(f"cannot read the bag {self.path}: {error}") from error
             cause = " ".join(str(error).split()).rstrip(".")
             raise UserError(
-                f"the bag {self.path} is cut short or damaged ({cause}); copy it again{self._repair()}"
+                f"the bag {self.path} is cut short or damaged ({cause}); copy it again, or {_repair(file)}"
             ) from error
 
-    def _repair(self) -> str:
-        """For the last file, which is the one that a recording leaves unfinished."""
-        files = [file for file in self._files if file.suffix in (".mcap", ".db3")]
-        if not files:
-            return ""
-        last = max(files, key=lambda file: (len(file.name), file.name))
-        name = shlex.quote(str(last))
-        if last.suffix == ".mcap":
-            return f", or run `mcap recover {name} -o repaired.mcap` and give that file"
-        return f", or run `sqlite3 {name} .recover | sqlite3 repaired.db3` and give that file"
+
+def _files_of(folder: Path) -> list[Path]:
+    metadata = folder / METADATA
+    if not metadata.exists():
+        return _unlisted_files(folder)
+    try:
+        with metadata.open("rb") as file:
+            content = parse_yaml(file.read(MAX_TEXT_BYTES + 1))
+        names = content["rosbag2_bagfile_information"]["relative_file_paths"]
+        files = [folder / Path(name).name for name in names]
+    except (OSError, UserError) as error:
+        raise UserError(f"cannot read {metadata}: {error}; or give one of the bag's files") from error
+    except (KeyError, TypeError) as error:
+        raise UserError(f"{metadata} lists no relative_file_paths; give one of the bag's files") from error
+    if missing := [file.name for file in files if not file.is_file()]:
+        raise UserError(f"the bag {folder} is missing {', '.join(missing)}; copy it again")
+    return files
+
+
+def _unlisted_files(folder: Path) -> list[Path]:
+    files = storage_files(folder)
+    if not any(file.suffix == ".zstd" for file in files):
+        raise UserError(
+            f"the bag {folder} has no metadata.yaml, as when its recording is cut short; "
+            f"give one of its files, or repair it with: ros2 bag reindex {shlex.quote(str(folder))}"
+        )
+    # `reindex` skips compressed files, so they are read as they are. One beside its original is unfinished.
+    return [file for file in files if file.with_suffix("") not in files]
+
+
+def _repair(file: Path) -> str:
+    name = shlex.quote(str(file))
+    if is_ros1_bag(file):
+        return f"run `rosbag reindex {name}` under ROS 1"
+    unpack = ""
+    if file.suffix == ".zstd":  # Without -c, zstd removes what it has unpacked when it meets the damage.
+        file = Path(f"unpacked{Path(file.stem).suffix}")
+        unpack, name = f"zstd -dc {name} > {file}; ", str(file)
+    if file.suffix == ".mcap":
+        return f"run `{unpack}mcap recover {name} -o repaired.mcap` and give that file"
+    return f"run `{unpack}sqlite3 {name} .recover | sqlite3 repaired.db3` and give that file"
