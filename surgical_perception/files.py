@@ -9,17 +9,24 @@ from surgical_perception.errors import UserError
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yields a hidden file to write, with the same suffix. It replaces `path` unless there is an error."""
-    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
+def naming_write_errors(path: Path) -> Iterator[None]:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        partial.replace(path)
+        yield
     except OSError as error:
         raise UserError(
             f"cannot write {path}: {error.strerror or error}; check the free space and the permissions"
         ) from error
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yields a hidden file to write, with the same suffix. It replaces `path` unless there is an error."""
+    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
+    try:
+        with naming_write_errors(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()
