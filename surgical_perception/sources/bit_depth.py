@@ -1,5 +1,6 @@
 """16-bit samples as 8-bit ones."""
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,6 +9,9 @@ _SENSOR_BITS = (8, 10, 12, 14, 16)
 
 def to_8_bits(samples: NDArray[np.uint16]) -> NDArray[np.uint8]:
     """The top 8 of the bits in use, which no format states: drivers leave 10, 12 or 14 bits unshifted."""
+    if samples.shape[2:] == (4,):  # Alpha has a range of its own, so it is dropped.
+        colours = cv2.cvtColor(np.require(samples, np.uint16, ["C", "A"]), cv2.COLOR_RGBA2RGB)
+        samples = np.asarray(colours, np.uint16)
     peak = int(samples.max())
     bits = next(bits for bits in _SENSOR_BITS if peak < 2**bits)
     if bits < 16 and _is_widened(samples[::8, ::8]):

@@ -91,8 +91,8 @@ def _from_raw(message: Any) -> NDArray[np.uint8]:
     sample = np.dtype(f"{'>' if message.is_bigendian else '<'}u{size}")
     shape, strides = (rows, width, channels), (step, channels * size, size)
     pixels: NDArray[Any] = np.ndarray(shape, sample, message.data, 0, strides)
-    # Alpha has its own range. OpenCV's conversions from four channels take three as well.
-    return _convert(to_8_bits(pixels[..., :3]) if size == 2 else pixels, conversion)
+    # OpenCV's conversions from four channels also take the three that are left of 16-bit ones.
+    return _convert(to_8_bits(pixels) if size == 2 else pixels, conversion)
 
 
 def _rows_of_planes(message: Any) -> tuple[int, int]:

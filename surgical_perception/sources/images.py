@@ -65,7 +65,7 @@ def decode_image(file: BinaryIO) -> NDArray[np.uint8]:
             f"its pixels are {samples.dtype}, as in a depth map; give an 8-bit or 16-bit image"
         )
     if samples.dtype == np.uint16:
-        samples = to_8_bits(samples if samples.ndim == 2 else samples[..., :3])  # Alpha has its own range.
+        samples = to_8_bits(samples)
     # This drops an alpha channel too. OpenCV works in place where `dst` has the result's shape.
     conversion = cv2.COLOR_GRAY2RGB if samples.ndim == 2 else cv2.COLOR_BGR2RGB
     return cast("NDArray[np.uint8]", cv2.cvtColor(samples, conversion, dst=samples))
