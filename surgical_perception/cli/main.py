@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from surgical_perception.cli import benchmark, convert, demo, depth, evaluate, export, match, track, train
+from surgical_perception.cli import (
+    benchmark,
+    calibrate,
+    convert,
+    demo,
+    depth,
+    evaluate,
+    export,
+    match,
+    track,
+    train,
+)
 from surgical_perception.errors import UserError
 from surgical_perception.runtime.threads import spin_briefly
 
@@ -15,6 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(demo.demo)
+app.command()(calibrate.calibrate)
 app.command()(depth.depth)
 app.command()(match.match)
 app.command()(track.track)

@@ -1,0 +1,1 @@
+"""Calibrating a stereo rig on a chessboard, and measuring one with it."""
