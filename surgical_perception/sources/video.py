@@ -67,6 +67,7 @@ class VideoSource(Source):
         with self._open() as (container, stream):
             try:
                 for picture in _decode(container, stream, self.rate_hz):
+                    picture.time_base = stream.time_base  # PyAV 17 gives the last frames none.
                     yield picture
                     count += 1
             except (av.FFmpegError, EOFError, OSError) as error:
