@@ -1,5 +1,6 @@
 """YAML from users' files: it runs no code, hides no value and cannot grow much beyond its text."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -38,7 +39,7 @@ def parse_yaml(text: str | bytes) -> Any:
         raise UserError("it is nested too deeply") from error
     # PyYAML lets Python's own errors through for a value that does not suit its tag.
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
-        raise UserError(" ".join(str(error).split())) from error
+        raise UserError(re.sub(r'"<\w+ string>", ', "", " ".join(str(error).split()))) from error
 
 
 def require_unique(keys: list[str]) -> None:

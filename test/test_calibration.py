@@ -52,7 +52,7 @@ def test_a_file_or_its_folder_loads(file, encoding):
         ("[500,", "[five,", "must be 9 numbers"),
         ("500, 0, 320, 0, 510, 240, 0, 0", "500, 0, 0, 0, 510, 0, 320, 240", "must have the rows"),
         ("[1, 0, 0, 0, 1", "[-1, 0, 0, 0, 1", "must be a rotation"),
-        ("plumb_bob", "fisheye", "must be one of plumb_bob"),
+        ("plumb_bob", "double_sphere", "must be one of plumb_bob"),
         ("plumb_bob", "equidistant", "must be 4 numbers, not 5"),
         ("camera_name: left", "image_width: 320", "image_width is given twice"),
         (YAML, "", "no camera matrix"),

@@ -118,6 +118,7 @@ def renamed(*names):
 
 
 SIZE_LIST = list(SIZE)
+DAMAGE = ["", "0", "-", "e300", "\n", ": ", "[", "{}", "null", "\0"]
 IN_MM = {"P1": RIG.left.P, "P2": RIG.right.P * [1, 1, 1, 1000]}
 RECTIFYING = {"R1": RIG.left.R, "R2": RIG.right.R, **IN_MM}
 FORMS = {
@@ -329,6 +330,32 @@ def test_of_a_size_its_halves_and_its_doubles_only_itself_fits(size, right, down
     assert [each for each in sizes if unstated.fits(each, [eye.K for eye in eyes])] == [size]
 
 
+@given(st.sampled_from(list(FORMS)), st.floats(0, 1), st.integers(0, 30), st.sampled_from(DAMAGE))
+def test_a_damaged_file_gives_a_rig_or_one_line(tmp_path_factory, form, place, length, damage):
+    name, text = next(iter(FORMS[form].items()))
+    start = int(place * len(text))
+    files = {**FORMS[form], name: text[:start] + damage + text[start + length :]}
+    file = write(tmp_path_factory.mktemp("damaged"), files) / name
+    try:
+        assert StereoCalibration.load(file, SIZE).baseline_m > 0
+    except UserError as error:
+        assert "\n" not in str(error)
+
+
+def test_the_count_of_coefficients_tells_the_polynomial_models_apart(tmp_path):
+    camera = replace(RIG.left, D=[*D1, 0.1, 0.02, 0], distortion_model="rational_polynomial")
+    write(tmp_path, {"left.yaml": as_text(camera, "left").replace("rational_polynomial", "plumb_bob")})
+    assert Calibration.load(tmp_path) == camera
+
+
+def test_the_advice_for_a_reversed_pose_works(tmp_path):
+    exchanged = {"K1": K2, "D1": D2, "K2": K1, "D2": D1, "R": R.T, "T": -R.T @ T_MM, **STATED}
+    with pytest.raises(UserError, match="replace R by R' and T by -R' T"):
+        StereoCalibration.load(write_json(tmp_path, exchanged))
+    mended = {**OPENCV, **STATED, "R": exchanged["R"].T, "T": -exchanged["R"].T @ exchanged["T"]}
+    assert_same(StereoCalibration.load(write_json(tmp_path, mended)))
+
+
 def test_the_advice_for_exchanged_eyes_works(tmp_path):
     # What a calibrator saves when it is given the right images as the left ones.
     exchanged = {"left": RIG.right.P * [1, 1, 1, 0], "right": RIG.left.P - RIG.right.P * [0, 0, 0, 1]}
@@ -354,11 +381,12 @@ def test_what_else_lies_in_a_recording_is_no_calibration(tmp_path):
         "metadata.yaml": "rosbag2_bagfile_information: {version: 5}",
         "labels.json": '{"size": [3, 4], "tool": {"r": [1, 2, 3], "t": [1, 2, 3]}}',
         "annotations.xml": "<annotations><image/></annotations>",
+        "calibration_run.json": json.dumps({"stamps": [0.04] * 200_000}),
         "._left.yaml": "\0",
         **{f"frame_data{n:06}.json": per_frame for n in range(2)},
     }
     assert not holds_calibration(write(tmp_path, others))
-    assert holds_calibration(write(tmp_path, {"calibration.yaml": "{["}))
+    assert holds_calibration(write(tmp_path, {"scope_left.yaml": "{["}))
 
 
 @pytest.mark.parametrize(

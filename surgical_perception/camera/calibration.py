@@ -123,9 +123,9 @@ def frozen_matrix(name: str, values: Any, shape: tuple[int, ...]) -> Matrix:
     try:
         matrix = np.array(values, dtype=np.float64).reshape(shape)
     except (TypeError, ValueError, OverflowError) as error:
-        count = "a list of" if shape == (-1,) else np.prod(shape)
-        raise UserError(f"{_label(name)} must be {count} numbers, not {_one_line(values)}") from error
-    if not np.isfinite(matrix).all():
+        wanted = {(-1,): "a list of numbers", (1,): "a number"}.get(shape, f"{np.prod(shape)} numbers")
+        raise UserError(f"{_label(name)} must be {wanted}, not {_one_line(values)}") from error
+    if not (np.abs(matrix) < 1e15).all():  # Larger ones overflow in products.
         raise UserError(f"{_label(name)} must be finite numbers, not {_one_line(values)}")
     matrix.flags.writeable = False
     return matrix
@@ -133,7 +133,7 @@ def frozen_matrix(name: str, values: Any, shape: tuple[int, ...]) -> Matrix:
 
 def _one_line(values: Any) -> str:
     text = str(values.ravel().tolist() if isinstance(values, np.ndarray) else values)
-    return textwrap.shorten(text, 200, placeholder=" ...")
+    return textwrap.shorten(text, 200, placeholder=" ...") or "empty"
 
 
 def _check_intrinsics(name: str, matrix: Matrix) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.calibration_files import unstated
-from surgical_perception.camera.calibration_files.record import Eye, Record, Size
+from surgical_perception.camera.calibration_files.record import Eye, Record, Size, lens_model
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 
@@ -45,8 +45,8 @@ class CalibrationFile:
                 )
             if record.pose is None and record.right.P is None:
                 raise UserError(
-                    "it lacks R and T, from the left camera to the right; add them, or put extrinsics.yml "
-                    "beside intrinsics.yml"
+                    "it lacks R and T, from the left camera to the right; save K1 D1 K2 D2 R T in one file, "
+                    "or put extrinsics.yml beside intrinsics.yml"
                 )
             left, right = self._cameras([record.left, record.right], size)
             if record.pose is None:
@@ -114,5 +114,4 @@ def naming(path: Path) -> Iterator[None]:
 def _camera(eye: Eye, size: Size, metres_per_unit: float) -> Calibration:
     R = np.eye(3) if eye.R is None else eye.R
     P = eye.K @ np.eye(3, 4) if eye.P is None else eye.P * [1, 1, 1, metres_per_unit]
-    model = eye.distortion_model or ("plumb_bob" if len(eye.D) <= 5 else "rational_polynomial")
-    return Calibration(*size, eye.K, eye.D, R, P, model)
+    return Calibration(*size, eye.K, eye.D, R, P, lens_model(eye.distortion_model, eye.D))

@@ -23,16 +23,17 @@ _MAX_OPENINGS = 5000
 
 def fields_of_text(text: str) -> dict[str, Any]:
     start = re.match(r"(?:\s|#.*)*", text)
-    body = text[start.end() if start else 0 :]
+    body = text[start.end() if start else 0 :].expandtabs()
     try:
         if body.startswith(("%YAML:", "<")):
             fields = _file_storage(body)
         elif body.startswith("{") and body[1:].lstrip().startswith('"'):
             fields = json.loads(body, object_pairs_hook=_unique)
         else:
-            fields = parse_yaml(text)
+            fields = parse_yaml(text.expandtabs())
     except (ValueError, RecursionError) as error:
-        raise UnreadableText(f"{error}; mend the file, or copy it again") from error
+        fix = "indent it with spaces, not tabs" if "\n\t" in text else "mend the file"
+        raise UnreadableText(f"{error}; {fix}, or copy it again") from error
     return fields if isinstance(fields, dict) else {}
 
 

@@ -1,7 +1,7 @@
 """Which files make up the calibration that a path names."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 
 from surgical_perception.camera.calibration_files import opencv
@@ -9,6 +9,7 @@ from surgical_perception.camera.calibration_files.calibration_file import Calibr
 from surgical_perception.camera.calibration_files.forms import ARCHIVES, read_fields, read_record
 from surgical_perception.camera.calibration_files.record import Record, UnknownForm, UnreadableText
 from surgical_perception.errors import UserError
+from surgical_perception.yaml_text import MAX_TEXT_BYTES
 
 _YAML = (".yaml", ".yml")
 _SUFFIXES = (*_YAML, ".xml", ".json", ".ini", ".txt", ".npz")
@@ -17,8 +18,9 @@ _RIGHT = re.compile(r"right|(?<![a-z])r(?![a-z])")
 _INTRINSICS, _EXTRINSICS = re.compile("intrinsics?"), re.compile("extrinsics?")
 _PAIRS = ((_LEFT, _RIGHT), (_INTRINSICS, _EXTRINSICS))
 _TELLING_NAME = re.compile(
-    r"calib|camchain|camera_?info|trinsic|stereo_?param|^(left|right|rig|stereo|ost)\."
+    r"calib|camchain|camera_?info|trinsic|stereo_?param|(left|right|rig|stereo|camera).*\.(ya?ml|mat)$"
 )
+_MAX_VERSIONS = 5  # of one calibration, by date or number
 
 
 def read_calibration(path: str | Path) -> CalibrationFile:
@@ -103,20 +105,19 @@ def _paired_by_baseline(folder: Path, files: list[Path]) -> CalibrationFile | No
 
 
 def _candidates(folder: Path) -> list[Path]:
-    """Without the numbered files that a recorder writes for every frame."""
-    files = [
+    """Without what a recorder writes: a numbered file for every frame, or one long list of them."""
+    series: defaultdict[str, list[Path]] = defaultdict(list)
+    for file in folder.glob("[!.]*"):
+        name = file.name.lower()
+        if name.endswith(_SUFFIXES) or (name.endswith((*ARCHIVES, ".mat")) and _TELLING_NAME.search(name)):
+            series[re.sub(r"\d+", "0", name)].append(file)
+    return sorted(
         file
-        for file in sorted(folder.glob("[!.]*"))
-        if file.name.lower().endswith(_SUFFIXES)
-        or (file.name.lower().endswith((*ARCHIVES, ".mat")) and _TELLING_NAME.search(file.name.lower()))
-    ]
-    series = [re.sub(r"\d+", "0", file.name) for file in files]
-    counts = Counter(series)
-    return [
-        file
-        for file, name in zip(files, series, strict=True)
-        if file.is_file() and counts[name] <= (2 if file.suffix in _YAML else 1)
-    ]
+        for name, files in series.items()
+        if len(files) <= (_MAX_VERSIONS if name.endswith(_YAML) or _TELLING_NAME.search(name) else 1)
+        for file in files
+        if file.is_file() and not (name.endswith(".json") and file.stat().st_size > MAX_TEXT_BYTES)
+    )
 
 
 def _looks_like_calibration(file: Path) -> bool:

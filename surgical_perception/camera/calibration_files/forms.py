@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+import unicodedata
 import zlib
 from pathlib import Path
 from typing import IO, Any
@@ -75,7 +76,7 @@ def _text(stream: IO[bytes]) -> str:
             "(of a topic, one message: echo it with --once)"
         )
     text = content.decode(json.detect_encoding(content), errors="replace")
-    return "\n".join(text.expandtabs(4).splitlines())
+    return "\n".join(unicodedata.normalize("NFKC", text).splitlines())
 
 
 def _read_archive(file: Path) -> Record:

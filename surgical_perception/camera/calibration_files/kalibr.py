@@ -12,11 +12,13 @@ from surgical_perception.camera.calibration_files.record import (
 )
 from surgical_perception.errors import UserError
 
-_MODELS = {"radtan": "plumb_bob", "equidistant": "equidistant", "equi": "equidistant", "none": "plumb_bob"}
+_MODELS = ("radtan", "equidistant", "equi", "none")
 
 
 def recognises(fields: dict[str, Any]) -> bool:
-    return isinstance(fields.get("cam0"), dict) and "camera_model" in fields["cam0"]
+    return isinstance(fields.get("cam0"), dict) and bool(
+        {"camera_model", "cam_overlaps"} & set(fields["cam0"])
+    )
 
 
 def read(fields: dict[str, Any]) -> Record:
@@ -51,5 +53,5 @@ def _eye(fields: dict[str, Any], name: str) -> Eye:
         camera_matrix(intrinsics[:2], intrinsics[2:]),
         numbers(f"{name}'s distortion_coeffs", coefficients),
         image_size(*numbers(f"{name}'s resolution", camera["resolution"], 2)),
-        _MODELS[model],
+        "radtan" if model == "none" else model,
     )

@@ -22,7 +22,6 @@ from surgical_perception.camera.calibration_files.unstated import in_order, size
 from surgical_perception.errors import UserError
 
 _METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001}
-_MODELS = {"fisheye": "equidistant", "radtan": "plumb_bob"}
 _NEEDED = "K1 D1 K2 D2 R T (or M1 and M2 for K1 and K2) as OpenCV's stereoCalibrate returns them"
 
 
@@ -64,7 +63,7 @@ def _eye(fields: dict[str, Any], eye: str) -> Eye:
             "with stereoParametersToOpenCV, which transposes both"
         )
     model = _stated(fields, "distortion_model", eye)
-    return Eye(K, numbers(f"D{eye}", fields[f"D{eye}"]), None, _MODELS.get(model, model))
+    return Eye(K, numbers(f"D{eye}", fields[f"D{eye}"]), None, model)
 
 
 def _rectified_eye(fields: dict[str, Any], eye: str) -> Eye:

@@ -59,12 +59,20 @@ def numbers(name: str, value: Any, count: int = -1) -> Matrix:
 def image_size(width: Any, height: Any) -> Size:
     sides = [numbers("the image size", side, 1)[0] for side in (width, height)]
     if not all(side.is_integer() for side in sides):
-        raise UserError(f"the image size must be whole numbers, not {width} and {height}")
+        raise UserError(f"the image size must be whole numbers, not {sides[0]:g} and {sides[1]:g}")
     return int(sides[0]), int(sides[1])
 
 
 def camera_matrix(focal: Matrix, centre: Matrix, skew: float = 0) -> Matrix:
     return np.array([[focal[0], skew, centre[0]], [0, focal[1], centre[1]], [0, 0, 1]])
+
+
+def lens_model(stated: Any, D: Matrix) -> str:
+    """ROS's name for it. Tools give the two polynomial models either name, and the count tells them apart."""
+    name = str(stated or "plumb_bob").lower()
+    if name in ("plumb_bob", "rational_polynomial", "radtan"):
+        return "plumb_bob" if len(D) <= 5 else "rational_polynomial"
+    return "equidistant" if name in ("fisheye", "equi") else name
 
 
 def rotation(name: str, value: Any) -> Matrix:

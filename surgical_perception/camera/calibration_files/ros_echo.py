@@ -25,7 +25,7 @@ def read(text: str) -> Record:
     whole = [piece for piece in pieces[:-1] if recognises(piece)]
     if not whole or ("roi:" in pieces[-1] and "do_rectify:" in pieces[-1]):
         whole.append(pieces[-1])
-    cameras = list({camera_of(parse_yaml(message)) for message in set(whole)})
+    cameras = list({_camera_of(parse_yaml(message.expandtabs())) for message in set(whole)})
     if len(cameras) == 1:
         return Record(Eye.of(cameras[0]))
     left, *others = sorted(cameras, key=lambda camera: abs(camera.P[0, 3]))
@@ -34,7 +34,7 @@ def read(text: str) -> Record:
     return Record(Eye.of(left), Eye.of(others[0]))
 
 
-def camera_of(message: Any) -> Calibration:
+def _camera_of(message: Any) -> Calibration:
     fields = {str(key).lower(): value for key, value in _mapping(message).items()}
     require_keys(fields, ("width", "height", "d", "k", "r", "p"))
     width, height = image_size(fields["width"], fields["height"])

@@ -6,7 +6,14 @@ import numpy as np
 import yaml
 
 from surgical_perception.camera.calibration import YAML_MATRICES, Calibration
-from surgical_perception.camera.calibration_files.record import Eye, Record, image_size, numbers, require_keys
+from surgical_perception.camera.calibration_files.record import (
+    Eye,
+    Record,
+    image_size,
+    lens_model,
+    numbers,
+    require_keys,
+)
 
 
 def recognises(fields: dict[str, Any]) -> bool:
@@ -17,8 +24,7 @@ def read(fields: dict[str, Any]) -> Record:
     require_keys(fields, ("image_width", "image_height", *YAML_MATRICES.values()))
     counts = {"K": 9, "D": -1, "R": 9, "P": 12}
     K, D, R, P = (numbers(name, fields[YAML_MATRICES[name]], count) for name, count in counts.items())
-    # Older files have no distortion_model.
-    model = fields.get("distortion_model", "plumb_bob" if len(D) <= 5 else "rational_polynomial")
+    model = lens_model(fields.get("distortion_model"), D)
     size = image_size(fields["image_width"], fields["image_height"])
     return Record(Eye.of(Calibration(*size, K, D, R, P, model)))
 
