@@ -152,6 +152,14 @@ def test_views_where_the_board_moved_between_the_eyes_are_left_out():
     assert result.rig.baseline_m == pytest.approx(RIG.baseline_m, rel=0.003)
 
 
+def test_corners_that_a_glint_moved_do_not_bend_the_rig():
+    corners = [true_corners(pose) for pose in POSES]
+    for index, view in enumerate(corners):
+        view[1, 10 * index : 10 * index + 3, 0] += 4
+    rig = calibrate_views(search_of(corners, 0.05), BOARD).rig
+    assert square_m(rig, true_corners(UNSEEN), BOARD) == pytest.approx(0.003, rel=0.001)
+
+
 def test_a_bowed_board_near_the_centre_still_gives_the_focal_length_and_a_tame_lens():
     class Bowed(Board):
         def grid(self):

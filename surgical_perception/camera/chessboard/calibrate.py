@@ -130,7 +130,7 @@ def _require_enough(search: Search, varied: int, board: Board) -> None:
                 "and otherwise keep the whole board in view"
             )
     raise UserError(
-        f"{cause}, and {MIN_VIEWS} are needed; keep it sharp and whole in both eyes, and {_RECORD}"
+        f"{cause}, and {MIN_VIEWS} are needed; keep it sharp, whole and free of glare, and {_RECORD}"
     )
 
 

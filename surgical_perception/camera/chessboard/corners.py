@@ -6,6 +6,7 @@ import numpy as np
 from surgical_perception.camera.chessboard.board import MIN_CORNERS, Board
 
 _SEARCH_PX = 800  # Larger images are searched shrunk, and only refined at their own size.
+_BEYOND_CHANCE = 16  # corners; noise holds smaller boards
 _REFINED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 0.002)
 
 
@@ -34,7 +35,9 @@ def find_corners(image: np.ndarray, board: Board) -> np.ndarray | None:
 def count_corners(image: np.ndarray) -> tuple[int, int] | None:
     """Of whatever chessboard the image shows, the larger count first."""
     grid = _grown_board(_shrunk(to_grey(image))[0], (MIN_CORNERS, MIN_CORNERS))
-    return None if grid is None else (max(grid.shape[:2]), min(grid.shape[:2]))
+    if grid is None or grid[..., 0].size < _BEYOND_CHANCE:
+        return None
+    return max(grid.shape[:2]), min(grid.shape[:2])
 
 
 def ordered_like(model: np.ndarray, corners: np.ndarray, board: Board) -> np.ndarray:
@@ -66,7 +69,7 @@ def _rough_corners(grey: np.ndarray, board: Board) -> np.ndarray | None:
         return None
     # OpenCV's older detector finds some boards that the newer one misses.
     flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
-    found, corners = cv2.findChessboardCorners(cv2.GaussianBlur(grey, (0, 0), 0.8), counts, flags=flags)
+    found, corners = cv2.findChessboardCorners(cv2.GaussianBlur(grey, (0, 0), 1.2), counts, flags=flags)
     return corners.reshape(board.rows, board.columns, 2) if found else None
 
 

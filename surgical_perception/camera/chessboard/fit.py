@@ -72,16 +72,22 @@ def fit_rig(views: Sequence[np.ndarray], board: Board, size: tuple[int, int]) ->
     for _ in range(3):
         lens = _lenses(values)[0]
         values[_SHARED:] = np.ravel([_board_pose(board, view[0], *lens) for view in views])
-        values, information, error_px = _minimise(views, board, values, expected, (noise_px / prior) ** 2)
+        values, information, error_px = _minimise(views, board, values, expected, prior, noise_px)
         noise_px = _CORRELATION * max(error_px, 0.02)
     deviation = noise_px * np.sqrt(abs(np.linalg.inv(information)[0, 0])) / abs(values[0])
     return Fit(size, board, values[:_SHARED], float(deviation))
 
 
 def _minimise(
-    views: Sequence[np.ndarray], board: Board, values: np.ndarray, expected: np.ndarray, weights: np.ndarray
+    views: Sequence[np.ndarray],
+    board: Board,
+    values: np.ndarray,
+    expected: np.ndarray,
+    prior: np.ndarray,
+    noise_px: float,
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Levenberg-Marquardt. Gives the values, their information matrix, and the error in a coordinate."""
+    weights = (noise_px / prior) ** 2
 
     def linearised(values: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         gradient, information = weights * (values - expected), np.diag(weights)
@@ -89,9 +95,12 @@ def _minimise(
         for index, corners in enumerate(views):
             own = np.r_[:_SHARED, _SHARED + 6 * index : _SHARED + 6 * index + 6]
             errors, jacobian = _view_errors(board, corners, values[:_SHARED], values[own[_SHARED:]])
-            cost += float(errors @ errors)
-            gradient[own] += jacobian.T @ errors
-            information[np.ix_(own, own)] += jacobian.T @ jacobian
+            # The soft L1 loss, as a glint can move a corner by pixels.
+            softening = np.sqrt(1 + (errors / noise_px) ** 2)
+            cost += 2 * noise_px**2 * float((softening - 1).sum())
+            weighted = jacobian.T / softening
+            gradient[own] += weighted @ errors
+            information[np.ix_(own, own)] += weighted @ jacobian
         return cost, gradient, information
 
     damping = 1e-3
@@ -102,7 +111,7 @@ def _minimise(
         gain = 1 - outcome[0] / cost
         if gain > 0:
             values, (cost, gradient, information) = trial, outcome
-        if (abs(gain) < 1e-6 and damping < 1e-7) or damping > 1e6:
+        if (abs(gain) < 1e-5 and damping < 1e-7) or damping > 1e6:
             break
         damping = damping / 10 if gain > -1e-9 else damping * 10
     return values, information, float(np.sqrt(cost / (len(views) * views[0].size)))
