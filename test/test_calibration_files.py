@@ -270,6 +270,16 @@ def test_kalibrs_fisheye_is_read(tmp_path):
     assert_same(StereoCalibration.load(tmp_path), rig_with("equidistant", 4))
 
 
+def test_kalibr_may_have_been_given_the_right_topic_first(tmp_path):
+    left, right = yaml.safe_load(kalibr()).values()
+    pose = np.linalg.inv(right.pop("T_cn_cnm1"))
+    chain = {
+        "cam0": {**right, "rostopic": "/right"},
+        "cam1": {**left, "rostopic": "/left", "T_cn_cnm1": pose},
+    }
+    assert_same(StereoCalibration.load(write(tmp_path, {"camchain.yaml": yaml.dump(plain(chain))})))
+
+
 def test_projections_alone_are_a_rectified_rig(tmp_path):
     assert_same(StereoCalibration.load(write_json(tmp_path, IN_MM), SIZE), RIG.rectified())
 

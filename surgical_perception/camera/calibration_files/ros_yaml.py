@@ -24,7 +24,7 @@ def read(fields: dict[str, Any]) -> Record:
     require_keys(fields, ("image_width", "image_height", *YAML_MATRICES.values()))
     counts = {"K": 9, "D": -1, "R": 9, "P": 12}
     K, D, R, P = (numbers(name, fields[YAML_MATRICES[name]], count) for name, count in counts.items())
-    model = lens_model(fields.get("distortion_model"), D)
+    model = lens_model(fields.get("distortion_model", fields.get("camera_model")), D)
     size = image_size(fields["image_width"], fields["image_height"])
     return Record(Eye.of(Calibration(*size, K, D, R, P, model)))
 

@@ -32,11 +32,8 @@ def read(text: str) -> Record:
         raise UserError(f"{' '.join(str(error).split())}; mend that line") from error
     require_keys(parser, _SECTIONS)
     left, right = (parser[name] for name in _SECTIONS)
-    R, T = _pose(right)
-    if "T_0" in left and "R_0" in left and _pose(left)[0].any():  # Both start from one frame.
-        left_R, left_T = _pose(left)
-        R, T = R @ left_R.T, T - R @ left_R.T @ left_T
-    return Record(_eye(left), _eye(right), (R, T), 0.001)
+    pose = _values(right, "R", "012345678").reshape(3, 3), _values(right, "T", "012")
+    return Record(_eye(left), _eye(right), pose, 0.001)
 
 
 def _eye(section: configparser.SectionProxy) -> Eye:
@@ -44,10 +41,6 @@ def _eye(section: configparser.SectionProxy) -> Eye:
     K = camera_matrix(_values(section, "fc", "xy"), _values(section, "cc", "xy"))
     D = _values(section, "kc", "01234567"[:count])
     return Eye(K, D if D[5:].any() else D[:5], image_size(*_values(section, "res", "xy")))
-
-
-def _pose(section: configparser.SectionProxy) -> tuple[Matrix, Matrix]:
-    return _values(section, "R", "012345678").reshape(3, 3), _values(section, "T", "012")
 
 
 def _values(section: configparser.SectionProxy, name: str, endings: str) -> Matrix:
