@@ -2,8 +2,9 @@
 
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument
-from launch.substitutions import LaunchConfiguration
+from launch.substitutions import LaunchConfiguration, PythonExpression
 
+from surgical_perception.camera.options import HELP
 from surgical_perception.ros import launching
 from surgical_perception.ros.parameters import (
     LAUNCH_ARGUMENTS,
@@ -14,6 +15,12 @@ from surgical_perception.ros.parameters import (
 
 
 def generate_launch_description() -> LaunchDescription:
+    # replay_node applies these, and its CameraInfo tells the other nodes the outcome.
+    specs = ReplayParameters.specs()
+    applied = {name: specs[name].default_text for name in (*HELP, "frame_id")}
+    applied["packing"] = PythonExpression(
+        ["'auto' if '", LaunchConfiguration("packing"), "' == 'auto' else 'none'"]
+    )
     return LaunchDescription(
         [
             *launching.arguments(
@@ -24,9 +31,9 @@ def generate_launch_description() -> LaunchDescription:
                 default_value=LaunchConfiguration("clock"),
                 description=LAUNCH_ARGUMENTS["use_sim_time"].description,
             ),
-            launching.include("depth.launch.py"),
+            launching.include("depth.launch.py", **applied),
             launching.include(
-                "features.launch.py", weights=LaunchConfiguration("matcher_weights"), rviz="false"
+                "features.launch.py", weights=LaunchConfiguration("matcher_weights"), rviz="false", **applied
             ),
             launching.node("replay_node", ReplayParameters, wait_for="depth_node,feature_node"),
         ]

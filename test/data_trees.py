@@ -12,6 +12,7 @@ import yaml
 
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.sources import Camera
 from surgical_perception.sources.images import write_image
 from surgical_perception.sources.rendered import RenderedSource
 
@@ -192,5 +193,7 @@ def write_serv_ct(root):
         frame.depth_m[100:110] = np.nan
         occluded = np.zeros(frame.depth_m.shape, bool)
         occluded[110:140] = True
-        truth.setdefault(name, []).append(replace(frame, name=stem, rig=rig, occluded=occluded, pose=None))
+        truth.setdefault(name, []).append(
+            replace(frame, name=stem, camera=Camera.of_rig(rig), occluded=occluded, pose=None)
+        )
     return truth

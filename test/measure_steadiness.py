@@ -21,7 +21,7 @@ import psutil
 from surgical_perception import StereoCalibration
 from surgical_perception.runtime.memory import reuse_freed_memory
 from surgical_perception.sources.bag_writer import new_bag
-from surgical_perception.sources.frame import Frame
+from surgical_perception.sources.frame import Camera, Frame
 from surgical_perception.sources.image_decoding import stamp_ns_of
 from surgical_perception.sources.rendered import RenderedSource
 
@@ -39,7 +39,7 @@ def write_bag(folder, options):
     with new_bag(folder, stereo) as bag:
         for frame in source:
             views = [cv2.resize(view, options.size) for view in (frame.image, frame.right)[: 1 + stereo]]
-            bag.write(Frame(views[0], frame.time_s, frame.name, *views[1:]), [rig.left, rig.right])
+            bag.write(Frame(views[0], frame.time_s, frame.name, *views[1:], camera=Camera.of_rig(rig)))
     return (rig, views) if stereo else (rig.left, views[0])
 
 

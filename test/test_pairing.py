@@ -9,7 +9,7 @@ MS = 10**6
 def play(arrivals, pairing=None):
     """Arrivals are (eye, stamp in ms, frame). Returns the pairs, and how many frames were given up."""
     pairing = pairing or Pairing()
-    results = [pairing.add(eye, round(stamp_ms * MS), frame) for eye, stamp_ms, frame in arrivals]
+    results = [pairing.add(eye, round(ms * MS), 0, frame) for eye, ms, frame in arrivals]
     return [pair for pair, _ in results if pair], sum(count for _, count in results)
 
 
@@ -68,6 +68,10 @@ def test_the_nearest_wins_and_the_skew_is_right_less_left():
     assert pairing.skew_ns == -11 * MS
 
 
-def test_a_camera_that_never_stamps_pairs_in_order():
-    frames = [(0, i) for i in range(5)]
-    assert play(delivered(frames, frames, 2)) == ([(i, i) for i in range(5)], 0)
+@given(st.sampled_from([0, 5 * 10**9]), st.sets(st.integers(2, 18), max_size=4), st.floats(-5, 5))
+def test_stamps_that_never_advance_are_paired_by_arrival(stamp_ns, lost_left, skew_ms):
+    left = [(40 * i, 0, i) for i in range(20) if i not in lost_left]
+    right = [(40 * i + skew_ms, 1, i) for i in range(20)]
+    pairing = Pairing()
+    pairs = [pairing.add(eye, stamp_ns, round(ms * MS), i)[0] for ms, eye, i in sorted(left + right)]
+    assert list(filter(None, pairs)) == [(i, i) for _, _, i in left] and pairing.goes_by_arrival

@@ -44,7 +44,7 @@ def test_frames_never_share_a_name(tmp_path):
     assert len({frame.name for frame in open_source(tmp_path)}) == 2
 
 
-def test_stereo_folders_give_pairs_and_refuse_a_missing_partner(tmp_path):
+def test_stereo_folders_give_pairs_and_count_a_missing_partner(tmp_path, caplog):
     for name, red in {"left/1.png": 1, "right/1.png": 101, "left/2.png": 2, "right/2.png": 102}.items():
         write_image(tmp_path / name, flat(red))
     assert [(frame.image[0, 0, 0], frame.right[0, 0, 0]) for frame in open_source(tmp_path)] == [
@@ -52,8 +52,7 @@ def test_stereo_folders_give_pairs_and_refuse_a_missing_partner(tmp_path):
         (2, 102),
     ]
     (tmp_path / "right/1.png").unlink()
-    with pytest.raises(UserError, match="2 images in left/ and 1 in right/"):
-        open_source(tmp_path)
+    assert reds(open_source(tmp_path)) == [2] and "left out 1 image" in caplog.text
 
 
 def test_a_video_gives_rgb_frames_with_their_times(tmp_path):

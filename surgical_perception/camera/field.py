@@ -38,15 +38,17 @@ def field_to_the_edge(field: Tensor, grey: Tensor) -> Tensor:
     return torch.maximum(F.interpolate(field, grey.shape[2:], mode="nearest-exact"), near * lit)
 
 
-def dilate(mask: Tensor, size: int) -> Tensor:
+def dilate(mask: Tensor, size: int | tuple[int, int]) -> Tensor:
+    """By a square, or by rows and columns."""
+    rows, columns = (size, size) if isinstance(size, int) else size
     if not mask.is_cuda:  # OpenCV is ten times faster than torch here.
-        square = np.ones((size, size), np.uint8)
-        return torch.stack([torch.from_numpy(cv2.dilate(x[0].numpy(), square))[None] for x in mask])
-    wide = F.max_pool2d(mask, (1, size), stride=1, padding=(0, size // 2))
-    return F.max_pool2d(wide, (size, 1), stride=1, padding=(size // 2, 0))
+        box = np.ones((rows, columns), np.uint8)
+        return torch.stack([torch.from_numpy(cv2.dilate(x[0].numpy(), box))[None] for x in mask])
+    wide = F.max_pool2d(mask, (1, columns), stride=1, padding=(0, columns // 2))
+    return F.max_pool2d(wide, (rows, 1), stride=1, padding=(rows // 2, 0))
 
 
-def erode(mask: Tensor, size: int) -> Tensor:
+def erode(mask: Tensor, size: int | tuple[int, int]) -> Tensor:
     return -dilate(-mask, size)
 
 

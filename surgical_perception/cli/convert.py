@@ -6,9 +6,18 @@ from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from surgical_perception.cli.options import SourceName
+from surgical_perception.cli.options import (
+    CalibrationFile,
+    Crop,
+    Packing,
+    Rectification,
+    SourceName,
+    SwapEyes,
+    camera_options,
+)
+from surgical_perception.errors import UserError
 
 
 class Storage(str, Enum):
@@ -17,11 +26,17 @@ class Storage(str, Enum):
 
 
 def convert(
+    context: Context,
     source: SourceName,
     out: Annotated[Path, Argument(help="The bag's folder, which must not exist.")],
     storage: Annotated[Storage, Option(help="Humble plays mcap only with a plugin.")] = Storage.sqlite3,
     camera: Annotated[str, Option(help="The topics' namespace.")] = "/endoscope",
     truth: Annotated[bool, Option(help="Write the true depth, where the source has it.")] = True,
+    calibration: CalibrationFile = None,
+    rectification: Rectification = "auto",
+    packing: Packing = "auto",
+    crop: Crop = "",
+    swap_eyes: SwapEyes = False,
 ) -> None:
     """Write a ROS 2 bag with the source's images, calibration, and true depth and pose.
 
@@ -37,11 +52,12 @@ def convert(
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:  # nohup ignores SIGHUP
             signal.signal(number, lambda received, _: sys.exit(128 + received))
-    frames = open_source(source, stereo=source == "rendered", truth=truth)
-    if frames.calibration_problem:
-        print(f"warning: {frames.calibration_problem}", file=sys.stderr)
+    frames = open_source(source, stereo=source == "rendered", truth=truth, **camera_options(context))
+    if frames.camera.problem and calibration:
+        raise UserError(frames.camera.problem)
+    if frames.camera.problem:
+        print(f"warning: {frames.camera.problem}", file=sys.stderr)
     with new_bag(out.expanduser(), frames.is_stereo, storage.value, camera) as bag:
         for frame in track(frames, "Converting", frames.frame_count):
-            cameras = frames.cameras_of(frame, frames.is_stereo)
-            bag.write(frame if truth else replace(frame, depth_m=None), cameras)
+            bag.write(frame if truth else replace(frame, depth_m=None))
     print(f"{bag.count} frames in {out}, on:", *bag.connections, sep="\n  ")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surgical_perception.cli.depth_preview import PREVIEW_NAMES, DepthPreview
-from surgical_perception.cli.result_folder import require_empty, unfinished_result
+from surgical_perception.cli.results import require_empty, unfinished_result
 from surgical_perception.files import whole_file
 
 __all__ = ["DepthWriter", "require_empty"]

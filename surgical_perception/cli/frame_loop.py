@@ -1,11 +1,10 @@
 """A command's pass over a source."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from surgical_perception.cli.display import track
-from surgical_perception.errors import UserError
 from surgical_perception.sources import Frame, Source
 
 
@@ -18,13 +17,6 @@ def each_frame(source: Source, description: str) -> Iterator[Frame]:
             first_done_s = time.monotonic()
     if count > 1:
         print(f"{count} frames at {(count - 1) / (time.monotonic() - first_done_s):.2f} a second")
-
-
-def fail_if_withheld(causes: Mapping[str, str], source: str, what: str) -> None:
-    """`causes` are by frame name."""
-    if causes:
-        name, cause = next(iter(causes.items()))
-        raise UserError(f"{len(causes)} frames of {source} got no {what}, first {name}: {cause}")
 
 
 def _read_ahead(source: Source) -> Iterator[Frame]:

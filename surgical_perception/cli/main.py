@@ -7,6 +7,7 @@ import typer
 from surgical_perception.cli import (
     benchmark,
     calibrate,
+    check,
     convert,
     demo,
     depth,
@@ -27,6 +28,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(calibrate.calibrate)
+app.command()(check.check)
 app.command()(depth.depth)
 app.command()(match.match)
 app.command()(track.track)

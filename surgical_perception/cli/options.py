@@ -2,9 +2,11 @@
 
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
+
+from surgical_perception.camera import options as camera
 
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Weights = Annotated[Path | None, Option(help="A weights file.", show_default="the shipped one")]
@@ -18,9 +20,13 @@ Json = Annotated[Path | None, Option(help="Also save the scores as JSON.")]
 SourceName = Annotated[
     str, Argument(help="A bag, a SCARED, Hamlyn or SERV-CT sequence, a video, images, or 'rendered'.")
 ]
-CalibrationFile = Annotated[
-    Path | None, Option(help="A ROS camera file, or a stereo calibration.", show_default="the source's")
-]
+CalibrationFile = Annotated[Path | None, Option(help=camera.HELP["calibration"], show_default="the source's")]
+Rectification = Annotated[camera.Rectification, Option(help=camera.HELP["rectification"])]
+Packing = Annotated[camera.Packing, Option(help=camera.HELP["packing"])]
+Crop = Annotated[str, Option(help=camera.HELP["crop"], show_default=False)]
+SwapEyes = Annotated[bool, Option("--swap-eyes", help=camera.HELP["swap_eyes"])]
+MaxScaleDoubt = Annotated[float, Option(help="Above this vertical error over parallax, metres are withheld.")]
+MaxVerticalError = Annotated[float, Option(help="Likewise above this vertical error over the width.")]
 
 
 class Mode(str, Enum):
@@ -36,3 +42,8 @@ ModeChoice = Annotated[
 def output_name(source: str, ending: str) -> Path:
     """In the working folder, after the source without its choice of topic."""
     return Path(Path(source.partition(":/")[0]).resolve().stem + ending)
+
+
+def camera_options(context: Context) -> dict[str, Any]:
+    """Those of the command's options that describe the camera, for `open_source`."""
+    return {name: value for name, value in context.params.items() if name in camera.HELP}

@@ -3,33 +3,47 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from surgical_perception.camera import limits
 from surgical_perception.cli.options import (
     Backbone,
     CalibrationFile,
+    Crop,
     Device,
+    MaxScaleDoubt,
+    MaxVerticalError,
     Mode,
     ModeChoice,
+    Packing,
+    Rectification,
     SourceName,
+    SwapEyes,
     Weights,
     WorkingPx,
+    camera_options,
     output_name,
 )
-from surgical_perception.errors import require_new
+from surgical_perception.cli.results import require_new_file, result_file
 
 _MONO_COLUMNS = {"frame": "%d", "id": "%d", "age": "%d", "u": "%.2f", "v": "%.2f", "score": "%.3f"}
 _STEREO_COLUMNS = {**_MONO_COLUMNS, "u_right": "%.2f", "v_right": "%.2f", **dict.fromkeys("xyz", "%.6f")}
 
 
 def track(
+    context: Context,
     source: SourceName,
     out: Annotated[
         Path | None, Option(help="A new file.", show_default="SOURCE's name + _tracks.csv")
     ] = None,
     mode: ModeChoice = None,
     calibration: CalibrationFile = None,
+    rectification: Rectification = "auto",
+    packing: Packing = "auto",
+    crop: Crop = "",
+    swap_eyes: SwapEyes = False,
+    max_scale_doubt: MaxScaleDoubt = limits.SCALE_DOUBT,
+    max_vertical_error: MaxVerticalError = limits.VERTICAL_ERROR,
     max_tracks: Annotated[int, Option(help="The most features in a frame.")] = limits.TRACKS,
     working_px: WorkingPx = limits.TRACKING_PX,
     weights: Weights = None,
@@ -42,33 +56,39 @@ def track(
     """
     import numpy as np
 
-    from surgical_perception.cli.cameras import left_eyes, rigs, uses_both_eyes
-    from surgical_perception.cli.frame_loop import each_frame, fail_if_withheld
+    from surgical_perception.cli.cameras import uses_both_eyes
+    from surgical_perception.cli.findings import Findings
+    from surgical_perception.cli.frame_loop import each_frame
     from surgical_perception.perception.tracker import Tracker
     from surgical_perception.runtime.device import describe_device
     from surgical_perception.sources import open_source
 
-    frames = open_source(source, stereo=mode is Mode.stereo)
+    frames = open_source(source, stereo=mode is Mode.stereo, **camera_options(context))
     out = out or output_name(source, "_tracks.csv")
-    require_new(out)
-    stereo = uses_both_eyes(frames, mode, calibration)
-    camera_of = (rigs if stereo else left_eyes)(frames, calibration)
+    require_new_file(out)
+    stereo = uses_both_eyes(frames, mode)
     tracker = Tracker(
-        weights=weights, backbone=backbone, device=device, max_tracks=max_tracks, working_px=working_px
+        weights=weights,
+        backbone=backbone,
+        device=device,
+        max_tracks=max_tracks,
+        working_px=working_px,
+        max_scale_doubt=max_scale_doubt,
+        max_vertical_error=max_vertical_error,
     )
     columns = _STEREO_COLUMNS if stereo else _MONO_COLUMNS
     line = ",".join(columns.values()) + "\n"
-    problems = {}
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with out.open("x") as table:
+    findings = Findings(source, "x, y and z")
+    with result_file(out) as table:
         print(*columns, sep=",", file=table)
         for index, frame in enumerate(each_frame(frames, describe_device(tracker.device))):
-            tracker.calibration = camera_of(frame)
+            tracker.calibration = frame.rig if stereo else frame.calibration
             tracks = tracker(frame.image, frame.right if stereo else None)
             values = (tracks.ids, tracks.ages, tracks.points, tracks.scores, tracks.points_right, tracks.xyz)
             rows = np.column_stack([np.full(len(tracks.ids), index), *values])[:, : len(columns)]
             table.write(line * len(rows) % tuple(rows.ravel().tolist()))  # np.savetxt takes twice as long.
-            if tracks.check and tracks.check.problem:
-                problems[frame.name] = tracks.check.problem
-    print(f"Tracks: {out}")
-    fail_if_withheld(problems, source, "x, y and z")
+            if tracks.check:
+                findings.note(frame.name, tracks.check)
+        print(f"Tracks: {out}")
+        if stereo:
+            findings.conclude()

@@ -30,20 +30,19 @@ def frames_with_depth(name: str | Path) -> Iterator[Frame]:
     for frame in frames_with_truth(source, folder):
         if frame.depth_m is not None:
             yield frame
-        elif frame.right is not None and (rig := frame.rig or source.rig):
+        elif frame.right is not None and (rig := frame.rig):
             yield _by_sgbm(frame, frame.right, rig)
         else:
-            raise UserError(
-                f"{name} has no depth to compare with; give calibrated stereo pairs or true depth"
-            )
+            fix = frame.camera.problem or "give calibrated stereo pairs or true depth"
+            raise UserError(f"{name} has no depth to compare with; {fix}")
 
 
 def frames_with_truth(source: Source, folder: Path) -> Iterator[Frame]:
     """A source with no truth of its own gets that of the CT surface in its folder, if there is one."""
     file = folder / CT_SURFACE
-    if source.has_truth or not file.is_file() or not (cameras := source.cameras_of(None, source.is_stereo)):
+    if source.has_truth or not file.is_file() or not source.calibration:
         return iter(source)
-    depth_m = ct_depth(file, cameras[0])
+    depth_m = ct_depth(file, source.calibration)
     return (replace(frame, depth_m=depth_m) for frame in source)
 
 

@@ -28,24 +28,23 @@ def stereo_cases(path: Path, scenes: int) -> Iterator[StereoCase]:
     if str(path) == "rendered":
         for index in range(scenes):
             scene = RenderedSource(1000 + index, frame_count=1, stereo=True)
-            yield _case(path, scene.rig, next(iter(scene)))
+            yield _case(path, next(iter(scene)))
         return
     above = ("", "keyframe_*/", "dataset_*/keyframe_*/")
     stills = sorted(file for folder in above for file in path.glob(f"{folder}left_depth_map.tiff"))
     for file in stills:
-        keyframe = ScaredSource(file.parent)
-        yield _case(path, keyframe.rig, keyframe.keyframe())
+        yield _case(path, ScaredSource(file.parent).keyframe())
     if stills:
         return
     for folder in sorted(path.glob("Experiment_[0-9]")) or [path]:
         source = open_source(folder, stereo=True, truth=True)
         for frame in frames_with_truth(source, folder):
-            yield _case(folder, frame.rig or source.rig, frame)
+            yield _case(folder, frame)
 
 
-def _case(path: Path, rig: StereoCalibration | None, frame: Frame) -> StereoCase:
-    if rig is None or frame.right is None:
-        raise UserError(f"{path} has no stereo calibration; put left.yaml and right.yaml in it")
+def _case(path: Path, frame: Frame) -> StereoCase:
+    if (rig := frame.rig) is None or frame.right is None:
+        raise UserError(frame.camera.problem or f"{path} has no stereo calibration; put one in its folder")
     depth_m = frame.depth_m
     if depth_m is not None and frame.occluded is not None:
         depth_m = np.where(frame.occluded, np.float32("nan"), depth_m)

@@ -13,6 +13,7 @@ from surgical_perception.camera.resample import enlarge, halve, sample_at
 from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.network import SIDE_MULTIPLE_PX
+from surgical_perception.perception.overlay import panels
 from surgical_perception.runtime.matcher_weights import load_matcher_network
 
 
@@ -54,7 +55,8 @@ def on_tissue(small: Tensor, grey: Tensor, field: Tensor) -> Tensor:
     highlight = (half > 0.94) | ((half > 0.55) & (half - around > 0.27))
     # No tissue is this green or blue.
     painted = (colour[:, 1:].amax(1, keepdim=True) - colour[:, :1] > 0.28).float()
-    barred = torch.maximum(highlight.float(), F.interpolate(painted, half.shape[2:]))
+    graphics = torch.maximum(painted, panels(colour))
+    barred = torch.maximum(highlight.float(), F.interpolate(graphics, half.shape[2:]))
     clear = F.interpolate(field, half.shape[2:], mode="nearest-exact") * (1 - dilate(barred, 3))
     return F.pad(clear[..., 1:-1, 1:-1], (1, 1, 1, 1))
 

@@ -14,6 +14,8 @@ from surgical_perception.camera.image import check_image
 from surgical_perception.camera.resample import enlarge
 from surgical_perception.networks.surgical_dino import SurgicalDino
 from surgical_perception.perception.optics import maps_on
+from surgical_perception.perception.verdict import Check
+from surgical_perception.perception.view_check import ViewChecker, view_shares
 from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 from surgical_perception.runtime.weights import load_depth_network
@@ -24,6 +26,7 @@ class MonoDepthResult:
     depth: np.ndarray  # HxW float32 along z, NaN where unknown. Metres only if `is_metric`.
     is_metric: bool
     image: np.ndarray  # What the depth belongs to: rectified if need be, else the input array itself.
+    check: Check
 
 
 class MonoDepthFrame(nn.Module):
@@ -37,12 +40,13 @@ class MonoDepthFrame(nn.Module):
     def forward(self, image: Tensor, rectification: Tensor | None = None) -> tuple[Tensor, ...]:
         side = self.network.config.input_px
         image, small, field = prepare_eyes([image], [rectification], (side, side))
+        shares = view_shares(small, field)
         # Masking at an odd multiple of the network's size leaves the enlargement exact, and cheap.
         depth = self.network(small)
         depth = enlarge(depth, (3 * depth.shape[2], 3 * depth.shape[3]))
         field = F.interpolate(field, depth.shape[2:], mode="nearest-exact")
         depth = enlarge(torch.where(field > 0, depth, torch.nan), image.shape)
-        return (depth[0, 0],) if rectification is None else (depth[0, 0], image)
+        return (depth[0, 0], shares) if rectification is None else (depth[0, 0], shares, image)
 
 
 class MonoDepth:
@@ -64,6 +68,7 @@ class MonoDepth:
         self.device = choose_device(device)
         network, self.info = load_depth_network(weights, backbone)
         self.runner = Runner(MonoDepthFrame(network), self.device, compile=compile)
+        self.checker = ViewChecker()
         self._calibration, self._rectification = calibration, maps_on(self.device, calibration)[0]
 
     @property
@@ -82,5 +87,20 @@ class MonoDepth:
 
     def __call__(self, image: np.ndarray) -> MonoDepthResult:
         check_image(image, self._calibration)
-        (depth, *rectified), _ = self.runner(image, self._rectification)
-        return MonoDepthResult(depth, self.is_metric, rectified[0] if rectified else image)
+        (depth, shares, *rectified), _ = self.runner(image, self._rectification)
+        check = self.checker(image, shares)
+        if not check.allows_metres:
+            depth[:] = np.nan
+        return MonoDepthResult(depth, self.is_metric, rectified[0] if rectified else image, check)
+
+
+class LazyMonoDepth:
+    """The shipped model, loaded when it is first needed."""
+
+    def __init__(self, device: torch.device, backbone: str | Path | None) -> None:
+        self._device, self._backbone = device, backbone
+        self._model: MonoDepth | None = None
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        self._model = self._model or MonoDepth(backbone=self._backbone, device=self._device)
+        return self._model(image).depth

@@ -1,132 +1,135 @@
-"""Whether a stereo rig's images agree with its calibration."""
+"""The verdict on metres: whether a stereo rig's images agree with each other and with its calibration."""
 
 import math
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-import cv2
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional as F
 
-from surgical_perception.camera.lens import to_raw_points, to_rectified_points
+from surgical_perception.camera.disparity import MAX_DEPTH_M
+from surgical_perception.camera.options import setting
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
-from surgical_perception.networks.cmmcan.ofr import Level
-from surgical_perception.perception.mono_depth import MonoDepth
+from surgical_perception.perception.eye_order import EyeOrder
+from surgical_perception.perception.frozen_eye import FrozenEye
+from surgical_perception.perception.one_image import shows_one_image
+from surgical_perception.perception.probe import MIN_MATCHES, known_median, raw_matches
+from surgical_perception.perception.verdict import Cause, Check
 
 WARN_ABOVE_PX = 1.0
-_PROBE = (24, 32)
-_MIN_MATCHES = 12
-_INVERTED = -0.3  # Stereo and monocular relief correlate at 0.6 to 1 when the eyes are in order.
-_JUDGE_EVERY_FRAMES = 10
+# Metres return at once below this share of a limit, and just below the limit only after so many frames.
+_CLEARLY_BELOW, _FRAMES_BELOW = 0.8, 50
 
-
-@dataclass(frozen=True)
-class RigCheck:
-    vertical_px: float  # The median vertical distance of matches; NaN if the images have too few.
-    swapped: bool = False
-    problem: str | None = None  # Why metres are withheld.
-    warning: str | None = None
-
-    @property
-    def allows_metres(self) -> bool:
-        """Too few matches to check the rig by are too few to trust."""
-        return self.problem is None and not math.isnan(self.vertical_px)
-
-
-def probe_of(level: Level, field: Tensor, size: tuple[int, ...]) -> Tensor:
-    """The flow on a coarse grid (24, 32, 2) in the pixels of `size`, NaN where it is unsure."""
-    height, width = level.flow.shape[2:]
-    x, y, _, logit = F.interpolate(torch.cat([level.flow, level.logits], dim=1), _PROBE, mode="bilinear")[0]
-    sure = (logit > 1.5) & (F.interpolate(field, _PROBE, mode="nearest-exact")[0, 0] > 0)
-    flow = torch.stack([x * (size[1] / width / 2), y * (size[0] / height / 2)], dim=-1)
-    return torch.where(sure[..., None], flow, torch.nan)
+_BLIND = "the eyes have too little in common for depth; one may be covered, dark or without a signal"
+_ONE_IMAGE = (
+    "both eyes show the same image, so there is no depth; give each eye its own topic, file or cable, "
+    "and set the scope to 3-D"
+)
+_SWAPPED = (
+    f"the left and right images are swapped, so there is no depth; give {setting('swap_eyes', 'true')}, "
+    "or exchange their topics or files"
+)
+_RECTIFIED = (
+    "the images are rectified already, and rectifying them again falsifies depth; "
+    f"give {setting('rectification', 'skip')}"
+)
+_NO_PARALLAX = (
+    f"by this calibration the scene is over {MAX_DEPTH_M:g} m away or behind the camera, so there is no "
+    "depth; calibrate again"
+)
 
 
 class RigChecker:
-    def __init__(self, max_vertical_error: float, device: torch.device, backbone: str | Path | None) -> None:
+    def __init__(self, max_vertical_error: float, max_scale_doubt: float) -> None:
         if not max_vertical_error > 0:
             raise UserError(
                 f"max_vertical_error must be a share of the width above 0, not {max_vertical_error}"
             )
-        self.max_vertical_error, self._device, self._backbone = max_vertical_error, device, backbone
-        self._mono: MonoDepth | None = None
-        self._judged: tuple[StereoCalibration, np.ndarray] | None = None
-        self._swapped, self._agreement, self._frames_since = False, 0.0, 0
+        if not max_scale_doubt > 0:
+            raise UserError(f"max_scale_doubt must be a share above 0, such as 0.1, not {max_scale_doubt}")
+        self.max_vertical_error, self.max_scale_doubt = max_vertical_error, max_scale_doubt
+        self.reset()
 
-    def __call__(self, rig: StereoCalibration, probe: np.ndarray, left: np.ndarray) -> RigCheck:
+    def reset(self) -> None:
+        """The next pair does not follow the last."""
+        self._rig: StereoCalibration | None = None
+
+    def __call__(
+        self,
+        rig: StereoCalibration,
+        eyes: Sequence[np.ndarray],
+        probe: np.ndarray,
+        mono_depth: Callable[[], np.ndarray],
+    ) -> Check:
+        """`eyes` are the images as they came, and `mono_depth` gives that of the rectified left one."""
+        if rig != self._rig:
+            self._order, self._frozen = EyeOrder(rig), FrozenEye()
+            self._withheld_for, self._limits = 0, (0.0, 0.0)
+        self._rig = rig
         flow = probe[np.isfinite(probe[..., 0])]
-        if len(flow) < _MIN_MATCHES:
-            return RigCheck(math.nan)
-        vertical_px = _known_median(np.abs(flow[:, 1]))
-        self._judge_order(rig, probe, left, vertical_px)
-        if self._swapped:
-            problem = (
-                "the left and right images are swapped, so there is no depth; exchange their topics or files"
+        check, parallax_px = Check(), math.nan
+        if len(flow) >= MIN_MATCHES:
+            vertical_px = known_median(np.abs(flow[:, 1]))
+            parallax_px = -known_median(flow[:, 0]) - rig.disparity_at_infinity_px
+            check = Check(vertical_px, vertical_px / parallax_px if parallax_px > 0 else math.inf)
+
+        def refused(cause: Cause, problem: str) -> Check:
+            return replace(check, cause=cause, problem=problem)
+
+        frozen = self._frozen(eyes, probe, parallax_px)
+        if len(flow) >= MIN_MATCHES and shows_one_image(rig, eyes, probe):
+            return refused("one_image", _ONE_IMAGE)
+        if frozen is not None:
+            return refused(
+                "frozen",
+                f"the {('left', 'right')[frozen]} image has stopped changing while the other moves, so there "
+                "is no depth; check that eye's cable and capture, and restart its driver",
             )
-            return RigCheck(vertical_px, True, problem)
-        apart = f"the eyes are {vertical_px:.1f} px apart vertically"
-        if vertical_px > (limit_px := self.max_vertical_error * rig.width):
-            problem = (
-                f"{apart}, above the limit of {limit_px:.1f} px; the rig may be as far off "
-                "sideways, which would falsify depth, so metres are withheld; calibrate again"
-            )
-            return RigCheck(vertical_px, problem=problem)
-        return RigCheck(
-            vertical_px, warning=f"{apart}; calibrate again" if vertical_px > WARN_ABOVE_PX else None
+        if len(flow) < MIN_MATCHES:
+            return Check(cause="blind", warning=_BLIND)
+        self._order.update(probe, parallax_px, check.vertical_px, mono_depth)
+        if self._order.seems_swapped and self._order.doubt_if_swapped <= self.max_scale_doubt:
+            return refused("swapped", _SWAPPED)
+        has_parallax = parallax_px > rig.focal_px * rig.baseline_m / MAX_DEPTH_M
+        if not has_parallax and check.vertical_px <= WARN_ABOVE_PX:
+            return refused("no_parallax", _NO_PARALLAX)
+        if self._is_in_doubt(check, rig.width) or self._order.seems_swapped or not has_parallax:
+            if _lines_up_as_it_came(rig, probe, check.vertical_px):
+                return refused("rectified_twice", _RECTIFIED)
+            return refused("stale", self._explain_stale(check, rig.width))
+        if check.vertical_px > WARN_ABOVE_PX:
+            warning = f"{_apart(check)}, so depth may be {check.scale_doubt:.0%} off; calibrate again"
+            return replace(check, cause="rows_apart", warning=warning)
+        return check
+
+    def _is_in_doubt(self, check: Check, width: int) -> bool:
+        limits = self.max_scale_doubt, self.max_vertical_error * width
+        share_of_limit = max(check.scale_doubt / limits[0], check.vertical_px / limits[1])
+        if share_of_limit > 1:
+            self._withheld_for = _FRAMES_BELOW
+        elif share_of_limit < _CLEARLY_BELOW or limits != self._limits:
+            self._withheld_for = 0
+        else:
+            self._withheld_for = max(self._withheld_for - 1, 0)
+        self._limits = limits
+        return self._withheld_for > 0
+
+    def _explain_stale(self, check: Check, width: int) -> str:
+        measure = ""
+        if check.vertical_px > (limit_px := self.max_vertical_error * width):
+            measure = f", above the limit of {limit_px:.1f} px"
+        elif math.isfinite(check.scale_doubt):
+            measure = f", {check.scale_doubt:.0%} of their parallax (the limit is {self.max_scale_doubt:.0%})"
+        return (
+            f"{_apart(check)}{measure}; the rig may be as far off sideways, which would falsify depth, "
+            "so metres are withheld; calibrate again"
         )
 
-    def _judge_order(
-        self, rig: StereoCalibration, probe: np.ndarray, left: np.ndarray, vertical_px: float
-    ) -> None:
-        """Swapped eyes usually give negative parallax. But where the principal points lie far apart, as on
-        a da Vinci Xi, they give a plausible scene turned inside out, and only its look gives that away.
-        """
-        parallax = -probe[..., 0] - rig.disparity_at_infinity_px
-        typical = _known_median(parallax)
-        if self._judged and self._judged[0] == rig:
-            likeness = _correlation(parallax, self._judged[1])
-            steady = abs(typical - _known_median(self._judged[1])) < 0.15 * abs(typical)
-            self._frames_since += 1
-            if steady and likeness > (0.8 if self._frames_since > _JUDGE_EVERY_FRAMES else 0.3):
-                return
-            # One odd frame of a continuing scene does not overturn the earlier ones.
-            self._agreement *= 0.6 if steady and likeness > 0.3 else 0
-        else:
-            self._agreement = 0.0
 
-        other_parallax, other_vertical_px = _if_swapped(rig, probe)
-        if typical <= 0 or other_parallax <= 0 or other_vertical_px > max(2.5 * vertical_px, 0.7):
-            self._swapped = typical <= 0
-        else:
-            self._mono = self._mono or MonoDepth(backbone=self._backbone, device=self._device)
-            nearness = 1 / cv2.resize(self._mono(left).depth, _PROBE[::-1])
-            self._agreement += _correlation(parallax, nearness)
-            rows_fit_better = vertical_px > max(2.5 * other_vertical_px, 0.7)
-            self._swapped = self._agreement < (0.1 if rows_fit_better else _INVERTED)
-        self._judged, self._frames_since = (rig, parallax), 0
+def _apart(check: Check) -> str:
+    return f"the eyes are {check.vertical_px:.1f} px apart vertically"
 
 
-def _if_swapped(rig: StereoCalibration, probe: np.ndarray) -> tuple[float, float]:
-    """The matches' median parallax and vertical distance, had each image come from the other camera."""
-    rows, columns = np.nonzero(np.isfinite(probe[..., 0]))
-    ours = (np.column_stack([columns, rows]) + 0.5) * (rig.width / _PROBE[1], rig.height / _PROBE[0]) - 0.5
-    left = to_rectified_points(rig.left, to_raw_points(rig.right, ours + probe[rows, columns]))
-    right = to_rectified_points(rig.right, to_raw_points(rig.left, ours))
-    across, down = (left - right).T
-    return float(np.median(across)) - rig.disparity_at_infinity_px, float(np.median(np.abs(down)))
-
-
-def _known_median(values: np.ndarray) -> float:
-    known = np.sort(values[np.isfinite(values)])  # np.median takes five times as long on so few.
-    return float(known[len(known) // 2] + known[(len(known) - 1) // 2]) / 2
-
-
-def _correlation(a: np.ndarray, b: np.ndarray) -> float:
-    known = np.isfinite(a + b)
-    if known.sum() < _MIN_MATCHES:
-        return 0.0
-    a, b = a[known] - a[known].mean(), b[known] - b[known].mean()
-    return float(a @ b / (np.sqrt((a @ a) * (b @ b)) + 1e-9))
+def _lines_up_as_it_came(rig: StereoCalibration, probe: np.ndarray, vertical_px: float) -> bool:
+    left, right = raw_matches(rig, probe)
+    return known_median(np.abs(left[:, 1] - right[:, 1])) < min(0.2 * vertical_px, rig.width / 1000)

@@ -19,9 +19,12 @@ from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.layers import cell_centres
 from surgical_perception.perception import dense
+from surgical_perception.perception.mono_depth import LazyMonoDepth
 from surgical_perception.perception.optics import maps_on
 from surgical_perception.perception.polish import local_mean, polish_across
-from surgical_perception.perception.rig_check import RigCheck, RigChecker, probe_of
+from surgical_perception.perception.probe import probe_of
+from surgical_perception.perception.rig_check import RigChecker
+from surgical_perception.perception.verdict import Check
 from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 
@@ -36,7 +39,7 @@ class StereoDepthResult:
     disparity: np.ndarray  # Left x less right x, in rectified pixels
     confidence: np.ndarray  # The chance of being within 1 px at the working size; 0 where unknown
     image: np.ndarray  # The rectified left image; the input array itself if it needs no rectifying.
-    check: RigCheck
+    check: Check
 
 
 class StereoFrame(nn.Module):
@@ -73,12 +76,13 @@ class StereoFrame(nn.Module):
         known = known | (outside & beside & (fields[:1] > 0))
 
         disparity = polish_across(greys, self.network.dense_flow(matching)) * (-width / size[1])
-        usable = (F.interpolate(known.float(), size) > 0) & (
-            disparity > geometry[1] + geometry[0] / MAX_DEPTH_M
-        )
+        near = disparity > geometry[1] + geometry[0] / MAX_DEPTH_M
+        usable = F.interpolate(known.float(), size) > 0
+        # If most seems far, the calibration is at fault: the check withholds depth, and the matches stay.
+        usable = usable & (near | (2 * (near & usable).sum() < usable.sum()))
         disparity = _enlarge_keeping_edges(torch.where(usable, disparity, torch.nan), height, width)
         depth = geometry[0] / (disparity - geometry[1])
-        confidence = torch.where(depth > 0, confidence, 0)
+        confidence = torch.where(disparity.isnan(), 0, confidence)
         outputs = depth[0, 0], disparity[0, 0], confidence[0, 0], probe_of(level, eyes.field[:1], left.shape)
         return outputs if left_map is None else (*outputs, eyes.image)
 
@@ -107,11 +111,13 @@ class StereoDepth:
         compile: bool = False,
         working_px: int = limits.WORKING_PX,
         max_vertical_error: float = limits.VERTICAL_ERROR,
+        max_scale_doubt: float = limits.SCALE_DOUBT,
     ) -> None:
         self.device = choose_device(device)
         frame = StereoFrame(dense.inference_network(weights, working_px), working_px)
         self.runner = Runner(frame, self.device, compile=compile)
-        self.checker = RigChecker(max_vertical_error, self.device, backbone)
+        self.checker = RigChecker(max_vertical_error, max_scale_doubt)
+        self._mono = LazyMonoDepth(self.device, backbone)
         self._use(rig)
 
     @property
@@ -130,14 +136,17 @@ class StereoDepth:
             left, right, *self._maps, self._geometry
         )
         image = rectified[0] if rectified else left
-        check = self.checker(self._rig, probe, image)
+        check = self.checker(self._rig, (left, right), probe, lambda: self._mono(image))
         if not check.allows_metres:
-            depth[:], disparity[:], confidence[:] = np.nan, np.nan, 0
+            depth[:] = np.nan
+        if not check.allows_disparity:
+            disparity[:], confidence[:] = np.nan, 0
         return StereoDepthResult(depth, disparity, confidence, image, check)
 
     def _use(self, rig: StereoCalibration) -> None:
         if not isinstance(rig, StereoCalibration):
             raise UserError(f"stereo depth needs a StereoCalibration, not {type(rig).__name__}")
+        self.checker.reset()
         self._rig, self._maps = rig, maps_on(self.device, rig)
         geometry = [rig.focal_px * rig.baseline_m, rig.disparity_at_infinity_px]
         self._geometry = torch.tensor(geometry, dtype=torch.float32, device=self.device)

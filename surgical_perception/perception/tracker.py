@@ -14,10 +14,12 @@ from surgical_perception.camera.image import check_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.perception.dense import inference_network
+from surgical_perception.perception.mono_depth import LazyMonoDepth
 from surgical_perception.perception.optics import maps_on
-from surgical_perception.perception.rig_check import RigCheck, RigChecker
+from surgical_perception.perception.rig_check import RigChecker
 from surgical_perception.perception.spread import spread_evenly
 from surgical_perception.perception.tracker_frame import KEPT, TrackerFrame
+from surgical_perception.perception.verdict import Check
 from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 
@@ -36,7 +38,7 @@ class Tracks:
     points_right: np.ndarray  # NaN without a match in the right eye
     xyz: np.ndarray  # Nx3, metres in the rectified left camera's frame; NaN without one
     image: np.ndarray  # Rectified if need be, else the input array itself.
-    check: RigCheck | None
+    check: Check | None
 
 
 class Tracker:
@@ -53,13 +55,15 @@ class Tracker:
         max_tracks: int = limits.TRACKS,
         working_px: int = limits.TRACKING_PX,
         max_vertical_error: float = limits.VERTICAL_ERROR,
+        max_scale_doubt: float = limits.SCALE_DOUBT,
     ) -> None:
         if not 1 <= max_tracks <= limits.MAX_TRACKS:
             raise UserError(f"max_tracks must be from 1 to {limits.MAX_TRACKS}, not {max_tracks}")
         self.device = choose_device(device)
         frame = TrackerFrame(inference_network(weights, working_px), working_px)
         self.runner = Runner(frame, self.device, kept=KEPT, compile=compile)
-        self.checker = RigChecker(max_vertical_error, self.device, backbone)
+        self.checker = RigChecker(max_vertical_error, max_scale_doubt)
+        self._mono = LazyMonoDepth(self.device, backbone)
         self._next_id = 0
         self._ids = np.zeros(max_tracks, np.uint32)
         self._size: tuple[int, ...] = ()
@@ -99,8 +103,10 @@ class Tracker:
         rows, ages = rows.take(alive, axis=0), ages[alive]
         self._slots[alive] = np.column_stack([rows[:, :2], ages])
 
-        image = image if self._maps[0] is None else extras[-1]
-        check = self.checker(rig, extras[0], image) if rig else None
+        raw, image = image, image if self._maps[0] is None else extras[-1]
+        check = None
+        if rig and right is not None:
+            check = self.checker(rig, (raw, right), extras[0], lambda: self._mono(image))
         points, points_right = rows[:, :2].copy(), rows[:, 3:].copy()
         xyz = np.full((len(points), 3), np.nan, np.float32)
         if rig and check and check.allows_metres:

@@ -11,7 +11,7 @@ from surgical_perception.networks.cmmcan import Cmmcan, Features
 from surgical_perception.networks.cmmcan.ofr import Level
 from surgical_perception.perception import dense, patches
 from surgical_perception.perception.overlay import burnt_in
-from surgical_perception.perception.rig_check import probe_of
+from surgical_perception.perception.probe import probe_of
 
 KEPT = 12  # For the next frame: the grey image at two sizes, the anchors, and nine of features.
 _FINE_PX = 640  # Patches are compared at this size, whatever the network sees.

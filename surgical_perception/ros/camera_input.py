@@ -1,108 +1,136 @@
-"""A camera's topics: its frames, paired if it has two eyes, and the calibration that fits them."""
+"""A camera's topics, wherever they are found, as frames with their calibration."""
 
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from rclpy.node import Node
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
-from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.pairing import Pairing
-from surgical_perception.camera.stereo_calibration import StereoCalibration
-from surgical_perception.errors import UserError
-from surgical_perception.ros.eye_input import EyeInput
+from surgical_perception.ros.matching_subscription import MatchingSubscription
 from surgical_perception.ros.parameters import PerceptionParameters
 from surgical_perception.ros.report import Report
-from surgical_perception.ros.topics import camera_topics, explain_silence
+from surgical_perception.ros.topics import (
+    EyeTopics,
+    camera_topics,
+    explain_silence,
+    locate_camera,
+    publishers_of,
+)
+from surgical_perception.sources.bag_topics import is_rectified
+from surgical_perception.sources.camera_info import StatedCamera
+from surgical_perception.sources.camera_setup import CameraSetup
+from surgical_perception.sources.frame import Frame
 from surgical_perception.sources.image_decoding import rgb_from_message, stamp_ns_of
 
-Messages = tuple[Image | CompressedImage, ...]  # one for each eye, left first
-
 _SILENCE_S = 3.0
-_rig_of = lru_cache(maxsize=1)(StereoCalibration)
+_PLAYERS = {"replay_node", "rosbag2_player"}
 
 
-@dataclass(frozen=True)
-class View:
-    images: list[NDArray[np.uint8]]  # left first
-    calibration: Calibration | None  # of the left or only eye
-    rig: StereoCalibration | None
-    calibration_problem: str | None  # why one that the mode needs is missing, and the fix
+class Shot(NamedTuple):
+    """A frame that has not been decoded."""
+
+    messages: tuple[Image | CompressedImage, ...]  # left first
+    stated: StatedCamera
+    is_rectified: bool
 
 
 class CameraInput:
     def __init__(
-        self, node: Node, settings: PerceptionParameters, report: Report, on_frame: Callable[[Messages], None]
+        self, node: Node, settings: PerceptionParameters, report: Report, on_shot: Callable[[Shot], None]
     ) -> None:
-        self._node, self._stereo, self._report, self._on_frame = node, settings.stereo, report, on_frame
-        topics, files = camera_topics(node, settings), _load_calibrations(settings)
-        self._eyes = [
-            EyeInput(
-                node, topics[index], files[index], settings.rectification, partial(self._on_image, index)
-            )
-            for index in range(len(topics))
-        ]
-        self.topics = [eye.image for eye in topics]
-        self._pairing: Pairing[Image | CompressedImage] = Pairing()
-        self._heard_at_s = [math.inf] * len(topics)
-        self._unpaired_since_s = math.inf
+        self._node, self._settings, self._report, self._on_shot = node, settings, report, on_shot
+        self._setup = CameraSetup(settings.camera_options())
+        if (file := self._setup.file) and file.size:  # One that is faulty in itself ends the node now.
+            (file.rig if settings.stereo else file.left)()
+        self._subscriptions: dict[str, MatchingSubscription] = {}
+        self._heard_at_s: dict[str, float] = {}
+        self._eyes: list[EyeTopics] = []
+        self._use(camera_topics(node, settings))
+
+    @property
+    def topics(self) -> list[str]:
+        return [eye.image for eye in self._eyes]
 
     def refresh_subscriptions(self) -> None:
         """Nothing is received, or missed, until this is first called."""
-        self._heard_at_s = [min(at_s, time.monotonic()) for at_s in self._heard_at_s]
-        for eye in self._eyes:
-            eye.refresh_subscriptions()
+        before = self.topics
+        self._use(locate_camera(self._node, self._settings, self._eyes))
+        if self.topics != before:
+            self._node.get_logger().info(f"found the camera on {' and '.join(self.topics)}")
+        self._heard_at_s = {topic: self._heard_at_s.get(topic, time.monotonic()) for topic in self.topics}
+        for subscription in self._subscriptions.values():
+            subscription.refresh()
 
-    def view(self, messages: Messages) -> View:
+    def frame(self, shot: Shot) -> Frame:
         """Raises BrokenFrame."""
-        images = [rgb_from_message(message) for message in messages]
-        eyes: list[Calibration] = []
-        rig = problem = None
-        try:
-            for eye, image in zip(self._eyes, images, strict=True):
-                eyes.append(eye.calibration_for(image.shape[1], image.shape[0]))
-            rig = _rig_of(*eyes) if self._stereo else None
-        except UserError as error:
-            fix = "" if len(eyes) == 2 else "; calibrate the camera at this size with camera_calibration"
-            problem = f"{error}{fix}, or give calibration:={'FOLDER' if self._stereo else 'FILE'}"
-        return View(images, eyes[0] if eyes else None, rig, problem)
+        left, *right = map(rgb_from_message, shot.messages)
+        time_s = stamp_ns_of(shot.messages[0].header) / 1e9
+        views = Frame(left, time_s, "", right[0] if right else None)
+        return self._setup(replace(views, camera=shot.stated.camera, is_rectified=shot.is_rectified))
+
+    def replay_has_ended(self) -> bool:
+        return self._was_replayed and not publishers_of(self._node, self.topics[0])
 
     def explain_silence(self) -> str | None:
         """Why no frames come out, if none have for a while."""
         long_ago_s = time.monotonic() - _SILENCE_S
-        if silent := [t for t, at_s in zip(self.topics, self._heard_at_s, strict=True) if at_s < long_ago_s]:
-            return explain_silence(self._node, silent[0])
-        if self._unpaired_since_s < min(self._heard_at_s) - _SILENCE_S:
+        if silent := [topic for topic, at_s in self._heard_at_s.items() if at_s < long_ago_s]:
+            return None if self.replay_has_ended() else explain_silence(self._node, silent[0])
+        if self._unpaired_since_s < min(self._heard_at_s.values(), default=0) - _SILENCE_S:
             return (
                 "both eyes send frames, but no two are stamped within half a frame period (see skew_ms); "
                 "have both drivers stamp by one clock"
             )
         return None
 
-    def _on_image(self, index: int, message: Image | CompressedImage) -> None:
-        self._heard_at_s[index] = time.monotonic()
-        if not self._stereo:
-            self._on_frame((message,))
+    def _use(self, eyes: list[EyeTopics]) -> None:
+        if eyes == self._eyes:
             return
-        pair, given_up = self._pairing.add(index, stamp_ns_of(message.header), message)
+        if [eye.image for eye in eyes] != self.topics:
+            self._pairing: Pairing[Image | CompressedImage] = Pairing()
+            self._unpaired_since_s, self._was_replayed, self._sender_seen_at_s = math.inf, False, -math.inf
+        self._eyes, self._stated = eyes, StatedCamera([eye.info for eye in eyes])
+        # CameraInfo first, so that one that waits beside its image is taken before it.
+        wanted = {eye.info: (CameraInfo, partial(self._on_info, eye.info)) for eye in eyes}
+        wanted |= {eye.image: (eye.image_type, partial(self._on_image, eye.image)) for eye in eyes}
+        for topic in list(self._subscriptions):
+            if topic not in self.topics:  # A latched CameraInfo comes again only to a new subscription.
+                self._subscriptions.pop(topic).close()
+        self._subscriptions = {
+            topic: self._subscriptions.get(topic) or MatchingSubscription(self._node, kind, topic, callback)
+            for topic, (kind, callback) in wanted.items()
+        }
+
+    def _on_info(self, topic: str, info: CameraInfo) -> None:
+        self._stated.update(topic, info)
+
+    def _on_image(self, topic: str, message: Image | CompressedImage) -> None:
+        self._heard_at_s[topic] = now_s = time.monotonic()
+        if now_s > self._sender_seen_at_s + _SILENCE_S and (senders := publishers_of(self._node, topic)):
+            self._was_replayed, self._sender_seen_at_s = senders <= _PLAYERS, now_s
+        messages = self._paired(self.topics.index(topic), message) if len(self._eyes) == 2 else (message,)
+        if messages:
+            self._on_shot(Shot(messages, self._stated, is_rectified(self.topics[0])))
+
+    def _paired(
+        self, eye: int, message: Image | CompressedImage
+    ) -> tuple[Image | CompressedImage, ...] | None:
+        pair, given_up = self._pairing.add(eye, stamp_ns_of(message.header), time.monotonic_ns(), message)
         self._unpaired_since_s = math.inf if pair else min(self._unpaired_since_s, time.monotonic())
         for _ in range(given_up):
             self._report.count("received", "unpaired")
         if self._pairing.skew_ns is not None:
             self._report.set_fact("skew_ms", f"{self._pairing.skew_ns / 1e6:.1f}")
-        if pair:
-            self._on_frame(pair)
-
-
-def _load_calibrations(settings: PerceptionParameters) -> list[Calibration | None]:
-    if not settings.calibration:
-        return [None, None]
-    if not settings.stereo:
-        return [Calibration.load(settings.calibration)]
-    rig = StereoCalibration.load(settings.calibration)
-    return [rig.left, rig.right]
+        if self._pairing.goes_by_arrival:
+            self._report.set_problem(
+                "stamps",
+                "the images' stamps do not advance, so the eyes are paired by their times of arrival; "
+                "have the drivers stamp each frame",
+                passing=True,
+            )
+        return pair

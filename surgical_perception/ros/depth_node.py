@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 from stereo_msgs.msg import DisparityImage
 
 from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.disparity import relative_depth
 from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.perception.verdict import Check
 from surgical_perception.pictures import colorize_depth
-from surgical_perception.ros.camera_input import View
 from surgical_perception.ros.geometry_messages import (
     camera_info_message,
     cloud_message,
@@ -23,19 +25,19 @@ from surgical_perception.ros.geometry_messages import (
 from surgical_perception.ros.image_messages import image_message
 from surgical_perception.ros.parameters import DepthParameters
 from surgical_perception.ros.perception_node import PerceptionNode
+from surgical_perception.sources import Frame
 from surgical_perception.sources.message_fields import output_camera
 
 if TYPE_CHECKING:
-    from surgical_perception.perception.mono_depth import MonoDepth, MonoDepthResult
-    from surgical_perception.perception.stereo_depth import StereoDepthResult
+    from surgical_perception.perception.mono_depth import MonoDepth
     from surgical_perception.runtime.runner import Runner
 
 METRIC, RELATIVE = "depth/", "relative_depth/"
 _TYPES = {"image": Image, "camera_info": CameraInfo, "color": Image, "points": PointCloud2, "preview": Image}
 _STEREO_TYPES = {"disparity": DisparityImage, "confidence": Image, "filled": Image}
-_IN_METRES = {"image", "points", "disparity", "filled"}
+_IN_METRES = {"image", "points", "filled"}
 
-# By name, the most urgent first.
+# By topic, the most urgent first.
 _Builders = dict[str, Callable[[], Any]]
 
 
@@ -60,7 +62,6 @@ class DepthNode(PerceptionNode[DepthParameters]):
             StereoCalibration.pinhole(640, 512, 500, 0.004),  # each frame brings the real one
             weights=settings.matcher_weights or None,
             working_px=settings.working_px,
-            max_vertical_error=settings.max_vertical_error,
             **settings.model_options(),
         )
         return self._stereo.runner, {"working_px": settings.working_px}
@@ -72,54 +73,67 @@ class DepthNode(PerceptionNode[DepthParameters]):
 
         return MonoDepth(weights=self.settings.weights or None, **self.settings.model_options())
 
-    def process(self, view: View, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
+    def process(self, frame: Frame, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
+        self.report_camera(frame, "no cloud, camera_info or metric depth")
         run = self._run_stereo if self.settings.stereo else self._run_mono
-        prefix, builders = run(view, header, wanted)
+        prefix, builders = run(frame, header, wanted)
         self._report_output(prefix, wanted)
-        yield from ((prefix + name, build()) for name, build in builders.items() if prefix + name in wanted)
+        yield from ((topic, build()) for topic, build in builders.items() if topic in wanted)
 
-    def _run_mono(self, view: View, header: Header, wanted: set[str]) -> tuple[str, _Builders]:
-        cause = view.calibration_problem
-        self.report.set_problem("calibration", cause and f"no cloud, camera_info or metric depth: {cause}")
-        self._mono.calibration = view.calibration
+    def _run_mono(self, frame: Frame, header: Header, wanted: set[str]) -> tuple[str, _Builders]:
+        self._mono.calibration = frame.calibration
+        self._mono.checker.looks_for_two_eyes = self.settings.packing == "auto" and frame.right is None
         prefix = METRIC if self._mono.is_metric else RELATIVE
-        names = _TYPES if view.calibration else ("image", "color", "preview")
+        names = _TYPES if frame.calibration else ("image", "color", "preview")
         if not any(prefix + name in wanted for name in names):
+            self.report_check(Check())
             return prefix, {}
-        return prefix, self._builders(self._mono(*view.images), view.calibration, header)
+        result = self._mono(frame.image)
+        self.report_check(result.check)
+        if result.check.problem:
+            return prefix, {}
+        return prefix, self._builders(prefix, result.depth, result.image, frame.calibration, header)
 
-    def _run_stereo(self, view: View, header: Header, wanted: set[str]) -> tuple[str, _Builders]:
+    def _run_stereo(self, frame: Frame, header: Header, wanted: set[str]) -> tuple[str, _Builders]:
         from surgical_perception.perception.fill import fill_holes
 
-        if not (rig := view.rig):
-            self.report_rig(view, None)
+        if not (rig := frame.rig) or frame.right is None:
             return METRIC, {}
         self._stereo.rig = rig
-        self._stereo.checker.max_vertical_error = self.settings.max_vertical_error
-        result = self._stereo(*view.images)
-        self.report_rig(view, result.check)
-        builders: _Builders = {
-            **self._builders(result, rig.left, header),
-            "disparity": lambda: disparity_message(result.disparity, rig, header),
-            "confidence": lambda: image_message(result.confidence, header),
-            "filled": lambda: image_message(fill_holes(result.depth, self._mono(result.image).depth), header),
+        self.set_limits(self._stereo.checker)
+        result = self._stereo(frame.image, frame.right)
+        check, depth, image = result.check, result.depth, result.image
+        self.report_check(check)
+        builders = self._builders(METRIC, depth, image, rig.left, header) | {
+            METRIC + "disparity": lambda: disparity_message(result.disparity, rig, header, not check.problem),
+            METRIC + "confidence": lambda: image_message(result.confidence, header),
+            METRIC + "filled": lambda: image_message(fill_holes(depth, self._mono(image).depth), header),
         }
-        withheld = _IN_METRES if result.check.problem else ()
-        return METRIC, {name: build for name, build in builders.items() if name not in withheld}
+        if not check.problem:
+            return METRIC, builders
+        withheld = _IN_METRES if check.allows_disparity else {*_IN_METRES, "disparity"}
+        builders = {topic: build for topic, build in builders.items() if topic[len(METRIC) :] not in withheld}
+        if not check.allows_disparity:
+            return METRIC, builders
+        shape = relative_depth(rig, result.disparity, check.vertical_px)
+        return RELATIVE, self._builders(RELATIVE, shape, image, rig.left, header) | builders
 
     def _builders(
-        self, result: MonoDepthResult | StereoDepthResult, calibration: Calibration | None, header: Header
+        self,
+        prefix: str,
+        depth: np.ndarray,
+        image: np.ndarray,
+        calibration: Calibration | None,
+        header: Header,
     ) -> _Builders:
-        builders: _Builders = {"image": lambda: image_message(result.depth, header)}
-        builders["color"] = lambda: image_message(result.image, header)
+        builders: _Builders = {"image": lambda: image_message(depth, header)}
+        builders["color"] = lambda: image_message(image, header)
         if calibration:
             camera, stride = output_camera(calibration), self.settings.cloud_stride
             builders["camera_info"] = lambda: camera_info_message(camera, header)
-            builders["points"] = lambda: cloud_message(
-                colored_points(result.depth, result.image, camera, stride), header
-            )
-        builders["preview"] = lambda: image_message(colorize_depth(result.depth), header)
-        return builders
+            builders["points"] = lambda: cloud_message(colored_points(depth, image, camera, stride), header)
+        builders["preview"] = lambda: image_message(colorize_depth(depth), header)
+        return {prefix + name: build for name, build in builders.items()}
 
     def _report_output(self, prefix: str, wanted: set[str]) -> None:
         self.report.set_fact("output", prefix.rstrip("/"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,11 +13,11 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 
 from surgical_perception.pictures import draw_tracks
-from surgical_perception.ros.camera_input import View
 from surgical_perception.ros.geometry_messages import camera_info_message, cloud_message
 from surgical_perception.ros.image_messages import image_message
 from surgical_perception.ros.parameters import FeatureParameters
 from surgical_perception.ros.perception_node import PerceptionNode
+from surgical_perception.sources import Camera, Frame
 from surgical_perception.sources.image_decoding import stamp_ns_of
 from surgical_perception.sources.message_fields import output_camera
 
@@ -42,7 +43,6 @@ class FeatureNode(PerceptionNode[FeatureParameters]):
             weights=settings.weights or None,
             max_tracks=settings.max_tracks,
             working_px=settings.tracking_px,
-            max_vertical_error=settings.max_vertical_error,
             **settings.model_options(),
         )
         return self._tracker.runner, {"tracking_px": settings.tracking_px}
@@ -50,34 +50,32 @@ class FeatureNode(PerceptionNode[FeatureParameters]):
     def forget_the_past(self) -> None:
         self._tracked_stamp_ns = None
 
-    def process(self, view: View, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
+    def process(self, frame: Frame, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
+        self.report_camera(frame, "raw pixels, and no camera_info")
         if not self.settings.stereo:
-            cause = view.calibration_problem
-            self.report.set_problem("calibration", cause and f"raw pixels, and no camera_info: {cause}")
-        elif not view.rig:
-            self.report_rig(view, None)
-        if view.calibration and INFO in wanted:
-            yield INFO, camera_info_message(output_camera(view.calibration), header)
-        if not (view.rig or wanted & {MATCHES, PREVIEW}):
+            frame = replace(frame, camera=Camera(frame.calibration))
+        if frame.calibration and INFO in wanted:
+            yield INFO, camera_info_message(output_camera(frame.calibration), header)
+        if not (frame.rig or wanted & {MATCHES, PREVIEW}):
             return
-        tracks, dt_s = self._track(view, stamp_ns_of(header))
-        if view.rig:
-            self.report_rig(view, tracks.check)
+        tracks, dt_s = self._track(frame, stamp_ns_of(header))
+        if tracks.check:
+            self.report_check(tracks.check)
         if MATCHES in wanted:
             yield MATCHES, cloud_message(_rows(tracks, dt_s)[None], header)
         if PREVIEW in wanted:
             picture = draw_tracks(tracks.image, tracks.points, tracks.points_prev, tracks.ages)
             yield PREVIEW, image_message(picture, header)
 
-    def _track(self, view: View, stamp_ns: int) -> tuple[Tracks, float]:
+    def _track(self, frame: Frame, stamp_ns: int) -> tuple[Tracks, float]:
         """Also the seconds since the last frame that was tracked, which need not be the last that came."""
         # Cleared first, so that the tracks also start again after a frame that failed halfway.
         previous_ns, self._tracked_stamp_ns = self._tracked_stamp_ns, None
         if previous_ns is None:
             self._tracker.reset()
-        self._tracker.calibration = view.rig or view.calibration
-        self._tracker.checker.max_vertical_error = self.settings.max_vertical_error
-        tracks = self._tracker(*view.images) if view.rig else self._tracker(view.images[0])
+        self._tracker.calibration = frame.rig or frame.calibration
+        self.set_limits(self._tracker.checker)
+        tracks = self._tracker(frame.image, frame.right if frame.rig else None)
         self._tracked_stamp_ns = stamp_ns
         self.report.set_fact("tracks", len(tracks.ids))
         return tracks, math.nan if previous_ns is None else (stamp_ns - previous_ns) / 1e9

@@ -33,7 +33,7 @@ def pose_message(camera_to_world: Matrix, header: Header) -> PoseStamped:
 
 
 def disparity_message(
-    disparity: NDArray[np.float32], rig: StereoCalibration, header: Header
+    disparity: NDArray[np.float32], rig: StereoCalibration, header: Header, is_metric: bool
 ) -> DisparityImage:
     """The message wants the principal points' offset taken off, and unknowns below its min_disparity."""
     adjusted = disparity - np.float32(rig.disparity_at_infinity_px)
@@ -42,7 +42,7 @@ def disparity_message(
         header=header,
         image=image_message(adjusted, header),
         f=rig.focal_px,
-        t=rig.baseline_m,
+        t=rig.baseline_m if is_metric else np.nan,  # so that f * t / d gives no metres either
         valid_window=RegionOfInterest(width=rig.width, height=rig.height),
         min_disparity=0.0,
         max_disparity=max(rig.focal_px * rig.baseline_m / _NEAREST_M, float(adjusted.max())),

@@ -43,9 +43,13 @@ class MatchingSubscription:
             self._policies = policies
             self._subscribe()
 
-    def _subscribe(self) -> None:
+    def close(self) -> None:
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
+        self._subscription = None
+
+    def _subscribe(self) -> None:
+        self.close()
         reliability, durability = self._policies
         try:
             self._subscription = self._node.create_subscription(
@@ -67,4 +71,6 @@ class MatchingSubscription:
         # Left to rclpy, the first policy chosen would be declared read-only and hold for ever.
         descriptor = ParameterDescriptor(description="auto follows the publishers.", read_only=True)
         name = f"qos_overrides.{self.topic}.subscription.{kind.name.lower()}"
-        return self._node.declare_parameter(name, "auto", descriptor).value != "auto"
+        if not self._node.has_parameter(name):
+            self._node.declare_parameter(name, "auto", descriptor)
+        return self._node.get_parameter(name).value != "auto"

@@ -1,17 +1,19 @@
 """Every parameter, declared once. Validation, descriptors, launch arguments and the docs follow from this."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, get_args
 
 from surgical_perception.camera.limits import (
     MAX_TRACKS,
     MAX_WORKING_PX,
     MIN_WORKING_PX,
+    SCALE_DOUBT,
     TRACKING_PX,
     TRACKS,
     VERTICAL_ERROR,
     WORKING_PX,
 )
+from surgical_perception.camera.options import HELP, CameraOptions, Packing, Rectification
 from surgical_perception.errors import UserError
 
 Value = str | bool | int | float
@@ -68,9 +70,14 @@ class NodeParameters:
     )
     frame_id: str = parameter(
         "",
-        "The outputs' optical frame. If empty, the input's, or failing that NAMESPACE_optical_frame.",
+        "The camera's optical frame. If empty, the input's, or failing that NAMESPACE_optical_frame.",
         live=True,
     )
+    calibration: str = parameter("", HELP["calibration"])
+    rectification: str = parameter("auto", HELP["rectification"], choices=get_args(Rectification))
+    packing: str = parameter("auto", HELP["packing"], choices=get_args(Packing))
+    crop: str = parameter("", HELP["crop"])
+    swap_eyes: bool = parameter(False, HELP["swap_eyes"])
 
     @classmethod
     def specs(cls) -> dict[str, Spec]:
@@ -81,6 +88,9 @@ class NodeParameters:
             if not spec.allows(value := getattr(self, name)):
                 raise UserError(f"the parameter {name} must be {spec.allowed}, not {value!r}")
 
+    def camera_options(self) -> CameraOptions:
+        return CameraOptions(**{name: getattr(self, name) for name in HELP})
+
     @property
     def stereo(self) -> bool:
         return self.mode == "stereo"
@@ -90,16 +100,16 @@ class NodeParameters:
 class PerceptionParameters(NodeParameters):
     """What the nodes that run a model on a camera have."""
 
-    calibration: str = parameter("", "A calibration file or folder. It wins over camera_info.")
-    rectification: str = parameter(
-        "auto",
-        "skip is for images that are rectified already. auto skips it on image_rect topics.",
-        choices=("auto", "apply", "skip"),
-    )
     max_vertical_error: float = parameter(
         VERTICAL_ERROR,
         "Above this share of the width between the eyes' rows, metres are withheld.",
         limits=(0.0001, 1),
+        live=True,
+    )
+    max_scale_doubt: float = parameter(
+        SCALE_DOUBT,
+        "Above this vertical error over parallax, metres are withheld.",
+        limits=(0.001, 1000),
         live=True,
     )
     backbone: str = parameter(

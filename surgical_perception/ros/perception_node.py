@@ -13,15 +13,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from std_msgs.msg import Header
 
-from surgical_perception.ros.camera_input import CameraInput, Messages, View
+from surgical_perception.perception.verdict import Check
+from surgical_perception.ros.camera_input import CameraInput, Shot
 from surgical_perception.ros.newest import Newest
 from surgical_perception.ros.node import BaseNode
 from surgical_perception.ros.parameters import PerceptionParameters
 from surgical_perception.ros.report import Report
+from surgical_perception.ros.static_frames import StaticFrames
+from surgical_perception.sources import Frame, explain_one_eye
 from surgical_perception.sources.image_decoding import BrokenFrame, stamp_ns_of
 
 if TYPE_CHECKING:
-    from surgical_perception.perception.rig_check import RigCheck
+    from surgical_perception.perception.rig_check import RigChecker
     from surgical_perception.runtime.runner import Runner
 
 ParametersT = TypeVar("ParametersT", bound=PerceptionParameters)
@@ -33,13 +36,13 @@ _HANDOVER_S = 0.0005  # for which the executor leaves the interpreter to the wor
 
 @dataclass(frozen=True)
 class _Arrival:
-    messages: Messages
+    shot: Shot
     at_s: float
     time_jumps: int  # before it, so that a jump is not missed when its frame is superseded
 
 
 class PerceptionNode(BaseNode[ParametersT]):
-    """A subclass names its parameters and outputs, loads its model, and turns views into messages."""
+    """A subclass names its parameters and outputs, loads its model, and turns frames into messages."""
 
     PARAMETERS: type[ParametersT]
     OUTPUTS: ClassVar[dict[str, Any]]  # topic to message type
@@ -49,7 +52,7 @@ class PerceptionNode(BaseNode[ParametersT]):
         """Loads the model, and returns its runner and facts for /diagnostics. An error ends the node."""
 
     @abstractmethod
-    def process(self, view: View, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
+    def process(self, frame: Frame, header: Header, wanted: set[str]) -> Iterator[tuple[str, Any]]:
         """Yields (topic, message), most urgent first, for those `wanted` topics that it can serve.
 
         About once a second it is called with none wanted, so that it can report on the calibration.
@@ -64,6 +67,7 @@ class PerceptionNode(BaseNode[ParametersT]):
         self._outputs = {topic: self.advertise(kind, topic) for topic, kind in self.OUTPUTS.items()}
         self._diagnostics = self.advertise(DiagnosticArray, "/diagnostics", depth=10)
         self._camera = CameraInput(self, self.settings, self.report, self._on_frame)
+        self._frames = StaticFrames(self)
         self._inbox: Newest[_Arrival] = Newest()
         self._runner: Runner | None = None
         self._time_jumps = self._handled_time_jumps = 0
@@ -77,27 +81,43 @@ class PerceptionNode(BaseNode[ParametersT]):
         self._report_timer.timer_period_ns = round(1e9 * self.settings.diagnostics_period_s)
         self._report_timer.reset()
 
-    def report_rig(self, view: View, check: RigCheck | None) -> None:
-        """For stereo mode. There is no `check` without a rig."""
-        cause = view.calibration_problem
+    def report_camera(self, frame: Frame, lost_in_mono: str) -> None:
+        """Says why the frame lacks the calibration that the mode needs, if it does."""
+        if not self.settings.stereo:
+            cause = None if frame.calibration else frame.camera.problem
+            self.report.set_problem("calibration", cause and f"{lost_in_mono}: {cause}")
+            return
+        cause = frame.camera.problem
+        if frame.right is None:
+            cause = f"{self._camera.topics[0]} is one image, not two eyes: {explain_one_eye(frame)}"
         self.report.set_problem("calibration", cause and f"no metres: {cause}", DiagnosticStatus.ERROR)
-        self.report.set_problem("rig", check.problem if check else None, DiagnosticStatus.ERROR)
-        self.report.set_problem("rows", check.warning if check else None)
-        self.report.set_fact("vertical_px", f"{check.vertical_px if check else math.nan:.2f}")
+        if cause:
+            self.report_check(Check())
+
+    def report_check(self, check: Check) -> None:
+        level = DiagnosticStatus.ERROR if check.problem else DiagnosticStatus.WARN
+        self.report.set_problem("check", check.problem or check.warning, level, cause=check.cause)
+        if self.settings.stereo:
+            self.report.set_fact("vertical_px", f"{check.vertical_px:.2f}")
+            self.report.set_fact("scale_doubt", f"{check.scale_doubt:.3f}")
+
+    def set_limits(self, checker: RigChecker) -> None:
+        checker.max_vertical_error = self.settings.max_vertical_error
+        checker.max_scale_doubt = self.settings.max_scale_doubt
 
     def _refresh_subscriptions(self) -> None:
         # Subscribing tells replay_node that this node is ready, so it waits for the model.
         if self._runner:
             self._camera.refresh_subscriptions()
 
-    def _on_frame(self, messages: Messages) -> None:
+    def _on_frame(self, shot: Shot) -> None:
         self.report.count("received")
-        stamp_ns = stamp_ns_of(messages[0].header)
+        stamp_ns = stamp_ns_of(shot.messages[0].header)
         if stamp_ns < self._last_stamp_ns:
             self._time_jumps += 1
             self.report.count("time_jump")
         self._last_stamp_ns = stamp_ns
-        if self._inbox.put(_Arrival(messages, time.monotonic(), self._time_jumps)):
+        if self._inbox.put(_Arrival(shot, time.monotonic(), self._time_jumps)):
             self.report.count("superseded")
         else:
             time.sleep(_HANDOVER_S)
@@ -109,6 +129,10 @@ class PerceptionNode(BaseNode[ParametersT]):
             find_backbone(self.settings.backbone)
         runner, facts = self.load()
         facts = {"device": runner.device, **facts}
+        if self.settings.device == "auto":
+            from surgical_perception.runtime.device import why_not_gpu
+
+            self.report.set_fact("gpu_passed_over", why_not_gpu() or "no")
         for name, value in facts.items():
             self.report.set_fact(name, value)
         described = ", ".join(f"{name} {value}" for name, value in facts.items())
@@ -136,11 +160,12 @@ class PerceptionNode(BaseNode[ParametersT]):
         if arrival.time_jumps != self._handled_time_jumps:
             self._handled_time_jumps = arrival.time_jumps
             self.forget_the_past()
-        view = self._camera.view(arrival.messages)
-        source = arrival.messages[0].header
-        header = Header(stamp=source.stamp, frame_id=self.output_frame(source.frame_id))
+        frame = self._camera.frame(arrival.shot)
+        source = arrival.shot.messages[0].header
+        frame_id = self._frames.rectified_frame(self.output_frame(source.frame_id), frame.calibration)
+        header = Header(stamp=source.stamp, frame_id=frame_id)
         published = False
-        for topic, message in self.process(view, header, wanted):
+        for topic, message in self.process(frame, header, wanted):
             self._outputs[topic].publish(message)
             published = True
         if published:
@@ -168,6 +193,8 @@ class PerceptionNode(BaseNode[ParametersT]):
     def _activity(self) -> str:
         if not self._runner:
             return "loading the model"
+        if self._camera.replay_has_ended():
+            return "the replay has ended"
         if any(output.get_subscription_count() for output in self._outputs.values()):
             return "running"
         return "idle: nobody subscribes to an output"

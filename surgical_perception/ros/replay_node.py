@@ -3,6 +3,7 @@
 import queue
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from typing import NamedTuple
 
 from rclpy.duration import Duration
@@ -13,10 +14,12 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
 from surgical_perception.camera.calibration import Calibration
+from surgical_perception.errors import UserError
 from surgical_perception.ros.geometry_messages import camera_info_message
 from surgical_perception.ros.image_messages import compressed_message, image_message
 from surgical_perception.ros.node import BaseNode
 from surgical_perception.ros.parameters import ReplayParameters
+from surgical_perception.ros.static_frames import StaticFrames
 from surgical_perception.ros.topics import camera_topics
 from surgical_perception.ros.truth_output import TruthOutput
 from surgical_perception.sources import Frame, Source, open_source
@@ -47,7 +50,7 @@ class ReplayNode(BaseNode[ReplayParameters]):
         eyes = camera_topics(self, self.settings)
         self._images = [self.advertise(eye.image_type, eye.image, depth=5) for eye in eyes]
         self._infos = [self.advertise(CameraInfo, eye.info, depth=5) for eye in eyes]
-        self._truth = TruthOutput(self)
+        self._truth, self._frames = TruthOutput(self), StaticFrames(self)
         # Nothing else would drive the simulated time that this node was told to use.
         drives_time = self.settings.clock or self.get_parameter("use_sim_time").value
         self._sim_clock = self.advertise(Clock, "/clock", depth=5) if drives_time else None
@@ -56,16 +59,18 @@ class ReplayNode(BaseNode[ReplayParameters]):
 
     def destroy_node(self) -> None:
         if hasattr(self, "_source"):
-            self._source.close()
+            self._source.recording.close()
         super().destroy_node()
 
     def _play(self) -> None:
-        started_s = time.monotonic()
-        self._source = open_source(self.settings.source, self.settings.stereo)
-        if problem := self._source.calibration_problem:
+        settings, started_s = self.settings, time.monotonic()
+        self._source = open_source(settings.source, settings.stereo, **asdict(settings.camera_options()))
+        if len(self._source.camera.eyes) < len(self._images) and (problem := self._source.camera.problem):
+            if settings.calibration:
+                raise UserError(problem)
             self.get_logger().warning(problem)
         # Costly truth is read only for subscribers, so reading ahead must wait until they are known.
-        self._truth_on_demand = self._source.has_truth and not self._source.reads_truth
+        self._truth_on_demand = self._source.has_truth and not self._source.recording.reads_truth
         reader = None if self._truth_on_demand else self.start_thread(self._read)
         deadline_s = started_s + self.settings.wait_limit_s
         self._wait_for_nodes(deadline_s)
@@ -73,7 +78,7 @@ class ReplayNode(BaseNode[ReplayParameters]):
         running_reader = reader or self.start_thread(self._read)
         deadline_s = min(deadline_s, time.monotonic() + _READ_AHEAD_LIMIT_S)
         _wait_until(lambda: self._cues.full() or not running_reader.is_alive(), deadline_s)
-        self._publish_info(self._source.cameras_of(None, self.settings.stereo), self._header_at(0))
+        self._publish_info(self._source.camera.eyes, self._header_at(0))
         _wait_for_delivery(self._infos, _START_LIMIT)
         topics = " and ".join(publisher.topic_name for publisher in self._images)
         self.get_logger().info(f"playing {self.settings.source or 'rendered'} on {topics}")
@@ -105,7 +110,9 @@ class ReplayNode(BaseNode[ReplayParameters]):
 
     def _header_at(self, time_s: float) -> Header:
         now = Time(nanoseconds=stamp_ns_at(time_s)) if self._sim_clock else self.get_clock().now()
-        return Header(stamp=now.to_msg(), frame_id=self.output_frame())
+        # As CameraInfo carries the rectification from here on, ROS takes this for the rectified frame.
+        given = self._source.calibration if self.settings.calibration else None
+        return Header(stamp=now.to_msg(), frame_id=self._frames.rectified_frame(self.output_frame(), given))
 
     def _publish_info(self, cameras: list[Calibration], header: Header) -> None:
         for publisher, calibration in zip(self._infos, cameras, strict=False):
@@ -132,14 +139,13 @@ class ReplayNode(BaseNode[ReplayParameters]):
 
     def _follow_truth_subscribers(self) -> None:
         if self._truth_on_demand:
-            self._source.reads_truth = self._truth.wants_depth()
+            self._source.recording.reads_truth = self._truth.wants_depth()
 
     def _cue_for(self, frame: Frame, gap_s: float) -> _Cue:
         encode = image_message if self.settings.transport == "raw" else compressed_message
         views = (frame.image, frame.right)[: len(self._images)]
         images = [encode(view, Header()) for view in views if view is not None]
-        cameras = self._source.cameras_of(frame, self.settings.stereo)
-        return _Cue(gap_s, frame.time_s, images, cameras, rectified_truth(frame, cameras))
+        return _Cue(gap_s, frame.time_s, images, frame.camera.eyes, rectified_truth(frame))
 
     def _queued_cues(self) -> Iterator[_Cue]:
         while (cue := self._cues.get()) is not None:

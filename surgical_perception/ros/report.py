@@ -1,6 +1,7 @@
 """What a node did with each frame and what is wrong, for /diagnostics and the log."""
 
 import math
+import re
 import statistics
 import threading
 import time
@@ -10,7 +11,8 @@ from dataclasses import dataclass
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
 DROP_CAUSES = ("superseded", "unpaired", "encoding", "size", "short_data", "undecodable", "inference")
-_WINDOW_S = 5.0  # of the rates, of a passing problem, and between log lines on one subject
+_WINDOW_S = 5.0  # of the rates, and of a passing problem
+_FORGOTTEN_S = 60.0  # after which a problem that returns is logged again
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Problem:
     text: str
     level: bytes
     expires_at: float
+    cause: str
 
 
 class Report:
@@ -28,7 +31,7 @@ class Report:
         self._counts: Counter[str] = Counter()
         self._facts: dict[str, str] = {}
         self._problems: dict[str, Problem] = {}
-        self._logged: dict[str, tuple[str | None, float]] = {}
+        self._logged: dict[str, float] = {}  # when each cause was last seen
         self._timings: deque[tuple[float, float]] = deque(maxlen=100)
         self._earlier_counts: deque[tuple[float, Counter[str]]] = deque([(time.monotonic(), Counter())])
 
@@ -47,16 +50,23 @@ class Report:
             self._facts[name] = str(value)
 
     def set_problem(
-        self, subject: str, text: str | None, level: bytes = DiagnosticStatus.WARN, passing: bool = False
+        self,
+        subject: str,
+        text: str | None,
+        level: bytes = DiagnosticStatus.WARN,
+        passing: bool = False,
+        cause: str | None = None,
     ) -> None:
-        """It holds until `text` is None or, if it is `passing`, for a few seconds."""
+        """It holds until `text` is None or, if it is `passing`, for a few seconds.
+
+        It is logged once for each `cause`, which by default is its text without the numbers.
+        """
         with self._lock:
             if text is None:
                 self._problems.pop(subject, None)
-            else:
-                self._problems[subject] = Problem(
-                    text, level, time.monotonic() + _WINDOW_S if passing else math.inf
-                )
+                return
+            expires_at = time.monotonic() + _WINDOW_S if passing else math.inf
+            self._problems[subject] = Problem(text, level, expires_at, cause or re.sub(r"[0-9]+", "", text))
 
     def summarize(self, calm_message: str) -> tuple[DiagnosticStatus, list[Problem]]:
         """The status, and those of its problems that the log has not had yet."""
@@ -101,12 +111,7 @@ class Report:
         return {name: f"{1000 * statistics.median(column):.1f}" for name, column in columns}
 
     def _take_news(self, problems: dict[str, Problem], now: float) -> list[Problem]:
-        news = []
-        for subject in {**self._logged, **problems}:
-            logged_text, logged_at = self._logged.get(subject, (None, -math.inf))
-            if subject not in problems:
-                self._logged[subject] = (None, logged_at)
-            elif problems[subject].text != logged_text and now - logged_at >= _WINDOW_S:
-                self._logged[subject] = (problems[subject].text, now)
-                news.append(problems[subject])
+        news = [problem for problem in problems.values() if problem.cause not in self._logged]
+        recent = {cause: at for cause, at in self._logged.items() if at > now - _FORGOTTEN_S}
+        self._logged = recent | {problem.cause: now for problem in problems.values()}
         return news

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from surgical_perception.errors import UserError
+from surgical_perception.sources.eye_names import eye_pairs, names_an_eye
 
 IMAGE, CAMERA_INFO = "sensor_msgs/msg/Image", "sensor_msgs/msg/CameraInfo"
 POSE = "geometry_msgs/msg/PoseStamped"
@@ -20,7 +21,12 @@ def stamp_ns_at(time_s: float) -> int:
 
 
 def is_output(topic: str) -> bool:
-    return folder_of(topic).rpartition("/")[2] in _OUTPUT_FOLDERS or topic.endswith("/compressedDepth")
+    return folder_of(topic).rpartition("/")[2] in _OUTPUT_FOLDERS
+
+
+def is_camera(topic: str, kind: str) -> bool:
+    """Whether it has a camera's images, in a form that can be read."""
+    return kind in IMAGE_TYPES and not is_output(topic) and not topic.endswith(("/compressedDepth", "/zstd"))
 
 
 def is_rectified(topic: str) -> bool:
@@ -29,8 +35,15 @@ def is_rectified(topic: str) -> bool:
 
 
 def folder_of(image_topic: str) -> str:
-    """Where its camera_info is."""
     return image_topic.removesuffix("/compressed").rpartition("/")[0]
+
+
+def info_topics(image_topic: str) -> list[str]:
+    """Where its CameraInfo may lie: beside it or, if a remapping left the image behind, further up."""
+    folders = [folder_of(image_topic)]
+    while names_an_eye(above := folders[-1].rpartition("/")[0]):
+        folders.append(above)
+    return [f"{folder}/camera_info" for folder in folders]
 
 
 def find_camera(bag: Path, types: Mapping[str, str], choice: str) -> tuple[str, ...]:
@@ -39,22 +52,22 @@ def find_camera(bag: Path, types: Mapping[str, str], choice: str) -> tuple[str, 
     named = tuple(choice.split(","))
     if len(set(named)) == len(named) <= 2 and set(named) <= set(images):
         return named
-    inputs = [topic for topic in images if not is_output(topic)]
+    inputs = [topic for topic in images if is_camera(topic, types[topic])]
     if not inputs:
         raise UserError(f"the bag {bag} has no camera images; its topics are {', '.join(types) or 'none'}")
-    cameras = _cameras(
+    cameras = cameras_among(
         [topic for topic in inputs if topic.startswith(f"{choice.rstrip('/')}/") or not choice]
     )
     if len(cameras) == 1:
         return cameras[0]
-    offers = " or ".join(f"{bag}:{','.join(eyes)}" for eyes in cameras or _cameras(inputs))
+    offers = " or ".join(f"{bag}:{','.join(eyes)}" for eyes in cameras or cameras_among(inputs))
     cause = "several cameras" if cameras else f"no camera at {choice}"
     raise UserError(f"the bag {bag} has {cause}; give {offers}")
 
 
-def _cameras(topics: Collection[str]) -> list[tuple[str, ...]]:
+def cameras_among(topics: Collection[str]) -> list[tuple[str, ...]]:
+    """An image topic for each eye of each camera."""
     # A compressed copy of a raw topic is the same camera.
     distinct = [t for t in topics if not (t.endswith("/compressed") and t.rpartition("/")[0] in topics)]
-    partners = {topic: "right".join(topic.rsplit("left", 1)) for topic in distinct if "left" in topic}
-    pairs = {left: right for left, right in partners.items() if right in distinct}
+    pairs = eye_pairs(distinct)
     return [(t, pairs[t]) if t in pairs else (t,) for t in distinct if t not in pairs.values()]

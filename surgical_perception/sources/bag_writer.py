@@ -33,7 +33,7 @@ class BagWriter:
         self.connections: dict[str, Connection] = {}
         self.count = 0
 
-    def write(self, frame: Frame, cameras: list[Calibration]) -> None:
+    def write(self, frame: Frame) -> None:
         stamp_ns = bag_topics.stamp_ns_at(frame.time_s)
         stamp = _make("builtin_interfaces/msg/Time", sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
         header, in_world = (
@@ -42,11 +42,12 @@ class BagWriter:
         )
         # A CameraInfo goes before its image, so that a subscriber has it in time.
         messages = {
-            f"{eye}camera_info": _info(c, header) for eye, c in zip(self._eyes, cameras, strict=False)
+            f"{eye}camera_info": _info(c, header)
+            for eye, c in zip(self._eyes, frame.camera.eyes, strict=False)
         }
         for eye, view in zip(self._eyes, (frame.image, frame.right), strict=False):
             messages[f"{eye}image_raw"] = _image(view, header)
-        camera, depth_m, pose = rectified_truth(frame, cameras)
+        camera, depth_m, pose = rectified_truth(frame)
         if pose is not None:
             messages[bag_topics.TRUE_POSE] = _pose(pose, in_world)
         if depth_m is not None:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surgical_perception.camera.calibration import Calibration, Matrix
-from surgical_perception.errors import UserError
 
 
 def image_fields(pixels: NDArray[Any]) -> dict[str, Any]:
@@ -24,27 +23,6 @@ def camera_info_fields(calibration: Calibration) -> dict[str, Any]:
         **{name: getattr(calibration, name) for name in ("width", "height", "distortion_model")},
         **{name.lower(): getattr(calibration, name).flatten() for name in "DKRP"},
     }
-
-
-def calibration_from_message(info: Any) -> Calibration:
-    """The camera of the images that come with `info`, after its region of interest and binning."""
-    if not info.k.any():
-        raise UserError("K is all zeros, as from an uncalibrated camera")
-    # Single-camera drivers often leave what they do not use empty.
-    distorted = any(info.d) or info.distortion_model == "equidistant"
-    calibration = Calibration(
-        info.width,
-        info.height,
-        K=info.k,
-        D=np.array(info.d) if distorted else np.zeros(5),
-        R=info.r if info.r.any() else np.eye(3),
-        P=info.p if info.p.any() else np.column_stack([info.k.reshape(3, 3), np.zeros(3)]),
-        distortion_model=info.distortion_model if distorted else "plumb_bob",
-    )
-    roi = info.roi
-    if roi.width or roi.height:
-        calibration = calibration.cropped(roi.x_offset, roi.y_offset, roi.width, roi.height)
-    return calibration.binned(info.binning_x or 1, info.binning_y or 1)
 
 
 @lru_cache(maxsize=1)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from surgical_perception.camera.stereo_calibration import StereoCalibration
-from surgical_perception.sources.frame import Frame, Source
+from surgical_perception.sources.frame import Camera, Frame, Recording
 from surgical_perception.sources.render.dice import Dice, pixel_grid, rotation
 from surgical_perception.sources.render.scenes import Scenes
 from surgical_perception.sources.render.textures import synthetic_tiles
@@ -19,7 +19,7 @@ TAN_HALF_FOV = 0.62  # As a da Vinci Xi's.
 SHOWCASE_SEED = 23
 
 
-class RenderedSource(Source):
+class RenderedSource(Recording):
     """The camera swings to and fro, so the frames loop without a cut and each is rendered once.
 
     With a `rig`, the views are its raw ones, at its size, and the truth is that of the raw left view.
@@ -58,6 +58,7 @@ class RenderedSource(Source):
         self._rendered: dict[int, tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray]] = {}
 
     def __iter__(self) -> Iterator[Frame]:
+        camera = Camera.of_rig(self.rig) if self.is_stereo else Camera(self.calibration)
         for index in range(self.frame_count):
             place = min(index, self.frame_count - index)
             if place not in self._rendered:
@@ -65,7 +66,7 @@ class RenderedSource(Source):
                     -self._reach * math.cos(2 * math.pi * place / self.frame_count)
                 )
             image, right, depth_m, pose = self._rendered[place]
-            yield Frame(image, index / self.rate_hz, f"{index:06d}", right, depth_m, pose)
+            yield Frame(image, index / self.rate_hz, f"{index:06d}", right, depth_m, pose, camera=camera)
 
     def _render(self, swing: float) -> tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray]:
         pose = torch.eye(4)

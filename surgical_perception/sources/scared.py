@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
-from surgical_perception.sources.frame import Frame, Source
+from surgical_perception.sources.frame import Camera, Frame, Recording
 from surgical_perception.sources.images import read_image
 from surgical_perception.sources.numbered_files import NumberedFiles
 from surgical_perception.sources.video import VideoSource
@@ -22,19 +22,23 @@ _MAX_JSON_BYTES = 1 << 20
 _MAX_TIFF_BYTES_PER_PX = 2 * 3 * 8 + 1  # two views of XYZ in doubles, and tags
 
 
-class ScaredSource(Source):
+class ScaredSource(Recording):
     """The video's frames or, where there is no video, the keyframe alone."""
 
-    MARKS = ("Left_Image.png", "data/rgb.mp4", "data/scene_points.tar.gz", "data/frame_data.tar.gz")
-    is_stereo = True
-    rig: StereoCalibration
+    @staticmethod
+    def lies_in(folder: Path) -> bool:
+        marks = ("Left_Image.png", "data/rgb.mp4", "data/scene_points.tar.gz", "data/frame_data.tar.gz")
+        video_only = all((folder / name).exists() for name in ("rgb.mp4", _CALIBRATION))
+        return video_only or any((folder / mark).exists() for mark in marks)
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._video_file = folder, folder / "data/rgb.mp4"
+        # Copies that hold only the video often have no data/.
+        self._folder, self._data = folder, folder if (folder / "rgb.mp4").exists() else folder / "data"
+        self._video_file = self._data / "rgb.mp4"
         if not (folder / _CALIBRATION).is_file():
             raise UserError(f"{folder / _CALIBRATION} is missing; copy the whole keyframe folder")
         self.rig = StereoCalibration.load(folder / _CALIBRATION)
-        self.calibration = self.rig.left
+        self._camera = Camera.of_rig(self.rig)
         self.has_video = self._video_file.exists()
         if self.has_video:
             self._video = VideoSource(self._video_file)
@@ -69,7 +73,7 @@ class ScaredSource(Source):
         left, right = (self._still(self._folder / f"{eye}_Image.png") for eye in ("Left", "Right"))
         file = self._folder / "left_depth_map.tiff"
         depth_m = self._depth(file, str(file), views=1) if truth and file.exists() else None
-        return Frame(left, 0.0, "000000", right, depth_m)
+        return Frame(left, 0.0, "000000", right, depth_m, camera=self._camera)
 
     def _video_frames(self, wanted: frozenset[int] | None) -> Iterator[Frame]:
         with self._points() as points, self._poses() as poses:
@@ -83,7 +87,7 @@ class ScaredSource(Source):
                     # Closed at once: tifffile's reference cycles would keep dozens of these alive.
                     with io.BytesIO(points.read(index)) as tiff:
                         depth_m = self._depth(tiff, points.name_of(index), views=2)
-                yield Frame(left, stacked.time_s, stacked.name, right, depth_m, pose)
+                yield Frame(left, stacked.time_s, stacked.name, right, depth_m, pose, camera=self._camera)
                 if wanted and index == max(wanted):
                     break
             poses.verify()
@@ -92,10 +96,10 @@ class ScaredSource(Source):
 
     def _points(self) -> NumberedFiles:
         max_bytes = self.rig.width * self.rig.height * _MAX_TIFF_BYTES_PER_PX
-        return NumberedFiles(self._folder / "data", "scene_points", ".tiff", max_bytes)
+        return NumberedFiles(self._data, "scene_points", ".tiff", max_bytes)
 
     def _poses(self) -> NumberedFiles:
-        return NumberedFiles(self._folder / "data", "frame_data", ".json", _MAX_JSON_BYTES)
+        return NumberedFiles(self._data, "frame_data", ".json", _MAX_JSON_BYTES)
 
     def _still(self, file: Path) -> NDArray[np.uint8]:
         image = read_image(file)

@@ -11,7 +11,7 @@ from surgical_perception.camera.calibration import Calibration, frozen_matrix
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.sources.folder import list_images
-from surgical_perception.sources.frame import Frame, Source
+from surgical_perception.sources.frame import Camera, Frame, Recording
 from surgical_perception.sources.images import read_depth_png, read_image
 
 _METRES_PER_MM = 0.001
@@ -20,24 +20,23 @@ _NO_REFERENCE = (0, 0, 255)
 _OCCLUDED = ((255, 255, 0), (255, 0, 0), (0, 255, 0))
 
 
-class ServCtSource(Source):
-    MARKS = ("Left_rectified",)
+class ServCtSource(Recording):
     rate_hz = 1.0
-    is_stereo = True
+
+    @staticmethod
+    def lies_in(folder: Path) -> bool:
+        return (folder / "Left_rectified").is_dir() and (folder / "Rectified_calibration").is_dir()
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._files = folder, list_images(folder / "Left_rectified")
         self._truth = folder / "Ground_truth_CT"
         self.frame_count, self.has_truth = len(self._files), self._truth.is_dir()
-        self.rig = self._rig_of(self._files[0], *read_image(self._files[0]).shape[:2])
-        self.calibration = self.rig.left
 
     def __iter__(self) -> Iterator[Frame]:
         for index, file in enumerate(self._files):
             left, right = read_image(file), read_image(self._folder / "Right_rectified" / file.name)
-            frame = Frame(
-                left, index / self.rate_hz, file.stem, right, rig=self._rig_of(file, *left.shape[:2])
-            )
+            camera = Camera.of_rig(self._rig_of(file, *left.shape[:2]))
+            frame = Frame(left, index / self.rate_hz, file.stem, right, camera=camera, is_rectified=True)
             yield self._with_truth(frame, file.name) if self.has_truth and self.reads_truth else frame
 
     def _with_truth(self, frame: Frame, name: str) -> Frame:

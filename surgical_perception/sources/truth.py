@@ -28,13 +28,13 @@ class Truth(NamedTuple):
     pose: Matrix | None
 
 
-def rectified_truth(frame: Frame, cameras: list[Calibration]) -> Truth:
-    if not cameras:
+def rectified_truth(frame: Frame) -> Truth:
+    if not (camera := frame.calibration):
         return Truth(None, frame.depth_m, frame.pose)
     return Truth(
-        output_camera(cameras[0]),
-        None if frame.depth_m is None else rectified_depth(frame.depth_m, cameras[0]),
-        None if frame.pose is None else _turned(frame.pose, cameras[0].R.T),
+        output_camera(camera),
+        None if frame.depth_m is None else rectified_depth(frame.depth_m, camera),
+        None if frame.pose is None else _turned(frame.pose, camera.R.T),
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from surgical_perception.camera.limits import MAX_SIDE_PX
 from surgical_perception.errors import UserError
-from surgical_perception.sources.frame import Frame, Source
+from surgical_perception.sources.frame import Frame, Recording
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
@@ -29,7 +29,7 @@ _LENGTH_TOLERANCE_S = 0.5  # The last frame's duration is often not stored.
 _UNKNOWN_AVI_COUNT = 2**30  # FFmpeg's, when it writes to a pipe
 
 
-class VideoSource(Source):
+class VideoSource(Recording):
     """`frame_count` is exact for MP4, and otherwise the stated length times the rate."""
 
     def __init__(self, path: Path) -> None:

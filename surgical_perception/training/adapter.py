@@ -1,8 +1,9 @@
 """What every way of training a Surgical-DINO adapter shares."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from surgical_perception.camera.image import shrink
+from surgical_perception.camera.options import CameraOptions
 from surgical_perception.errors import UserError
 from surgical_perception.evaluation.depth import DepthScore, score_depth
 from surgical_perception.evaluation.depth_metrics import MAX_DEPTH_MM
@@ -24,7 +26,7 @@ from surgical_perception.runtime.weights import (
     save_depth_weights,
 )
 from surgical_perception.runtime.weights_file import copy_strictly
-from surgical_perception.sources import Frame
+from surgical_perception.sources import Camera, Frame
 from surgical_perception.sources.render.dice import Dice, step_seed
 from surgical_perception.training.depth_losses import gradient_loss, pixel_loss
 from surgical_perception.training.distributed import own_part
@@ -47,12 +49,19 @@ class DepthRecipe:
     stereo: tuple[Path, ...] = ()
     videos: tuple[Path, ...] = ()
     calibration: Path | None = None
+    rectification: str = "auto"
+    packing: str = "auto"
+    crop: str = ""
+    swap_eyes: bool = False
     hold_out: float = 1 / 3
     frame_gap: int = 1
     # From SCARED:
     scared: Path | None = None
     splits: Path | None = None
     self_supervised: bool = False
+
+    def camera_options(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in fields(CameraOptions)}
 
     def __post_init__(self) -> None:
         if min(self.scenes, self.batch, self.frame_gap) < 1 or not 0 < self.hold_out < 1:
@@ -85,6 +94,7 @@ class AdapterTask:
         self.start = load_depth_weights(recipe.start_from) if recipe.start_from else None
         self.config = self.start[0].network if self.start else recipe.network
         self.validation = {path.name: list(frames_with_depth(path)) for path in recipe.validate}
+        self.cameras: list[list[float]] = []
         self.max_scored_mm = MAX_DEPTH_MM
         # Before the slow reading of data, so that a wrong backbone is named at once.
         self._encoder = load_backbone(
@@ -110,6 +120,13 @@ class AdapterTask:
 
     def state(self) -> Mapping[str, Tensor]:
         return self.network.adapter()
+
+    def note_camera(self, camera: Camera) -> None:
+        """So that a run is not resumed with another calibration under the same name."""
+        for eye in camera.eyes:
+            numbers = np.concatenate([eye.K.ravel(), eye.D, eye.R.ravel(), eye.P.ravel()]).tolist()
+            if numbers not in self.cameras[-2:]:
+                self.cameras.append(numbers)
 
     def dice_for(self, step: int) -> Dice:
         return Dice(step_seed(self.recipe.seed, step), self.recipe.batch, self.device)

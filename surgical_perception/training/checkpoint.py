@@ -4,10 +4,11 @@ import io
 import json
 import pickle
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,15 +30,23 @@ class Progress:
 
 class Checkpoint:
     def __init__(
-        self, path: Path, recipe: Any, state: Mapping[str, Tensor], optimiser: torch.optim.Optimizer
+        self,
+        path: Path,
+        recipe: Any,
+        cameras: list[list[float]],
+        state: Mapping[str, Tensor],
+        optimiser: torch.optim.Optimizer,
     ) -> None:
         self._path, self._state, self._optimiser = path, state, optimiser
         self._recipe = json.loads(json.dumps(asdict(recipe), default=str))
+        self._defaults = {field.name: field.default for field in fields(recipe)}
+        self._cameras = np.array([number for camera in cameras for number in camera])
 
     def save(self, progress: Progress) -> None:
         content = {
             "format_version": CHECKPOINT_VERSION,
             "recipe": self._recipe,
+            "cameras": self._cameras.tolist(),
             "progress": asdict(progress),
             "state": {name: value.detach() for name, value in self._state.items()},
             "optimiser": self._optimiser.state_dict()["state"],
@@ -60,11 +69,14 @@ class Checkpoint:
         if version != CHECKPOINT_VERSION:
             raise UserError(f"{path} has format version {version}; upgrade surgical_perception")
         for name, value in self._recipe.items():
-            if recipe.get(name) != value:
+            if recipe.get(name, self._defaults[name]) != value:  # An option may be newer than the file.
                 raise UserError(
                     f"{path} is from a run with {name} {recipe.get(name)}, not {value}; "
                     "repeat that run's options to resume it, or train into another folder"
                 )
+        cameras = np.array(content.get("cameras", self._cameras))
+        if cameras.shape != self._cameras.shape or not np.allclose(cameras, self._cameras, atol=1e-6):
+            raise UserError(f"{path} is from a run with another calibration; train into another folder")
         copy_strictly(self._state, content["state"], path)
         self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": content["optimiser"]})
         return Progress(**content["progress"])

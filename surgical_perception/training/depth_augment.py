@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from surgical_perception.camera.disparity import NOMINAL_DEPTH_M
 from surgical_perception.sources.render import lens
 from surgical_perception.sources.render.dice import Dice, pixel_grid
-
-NOMINAL_DEPTH_M = 0.06  # One image cannot show its scale, so every label is brought to this.
 
 
 def augment(dice: Dice, images: Tensor, depths: Tensor, input_px: int) -> tuple[Tensor, Tensor]:

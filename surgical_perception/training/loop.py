@@ -51,6 +51,7 @@ class Validation:
 
 class Task(Protocol):
     recipe: Any  # A dataclass. A run resumes only with an equal one.
+    cameras: list[list[float]]  # The numbers of the calibrations that it used, which must be equal too.
 
     def state(self) -> Mapping[str, Tensor]:
         """The live tensors that training changes. Those that require a gradient are optimised."""
@@ -67,7 +68,7 @@ def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, st
     """Writes last.safetensors, best.safetensors, checkpoint.pt, log.jsonl and pictures to `out`."""
     learned = [value for value in task.state().values() if value.requires_grad]
     optimiser = torch.optim.AdamW(learned, weight_decay=schedule.weight_decay, fused=learned[0].is_cuda)
-    checkpoint = Checkpoint(out / "checkpoint.pt", task.recipe, task.state(), optimiser)
+    checkpoint = Checkpoint(out / "checkpoint.pt", task.recipe, task.cameras, task.state(), optimiser)
     resumed = checkpoint.resume()
     progress = resumed or Progress()
     progress.validated = int(schedule.fraction(progress) * schedule.validations)  # The run may be longer now.

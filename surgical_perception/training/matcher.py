@@ -44,6 +44,7 @@ class MatcherRecipe:
 class MatcherTask:
     def __init__(self, recipe: MatcherRecipe, device: torch.device, compile: bool, track: Track) -> None:
         self.recipe, self._device = recipe, device
+        self.cameras: list[list[float]] = []
         torch.manual_seed(recipe.seed)
         self._network = Cmmcan(recipe.network)
         self._training_data = f"{recipe.scenes} rendered pairs; {', '.join(p.name for p in recipe.stills)}"

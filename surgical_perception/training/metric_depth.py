@@ -1,5 +1,6 @@
 """Depth in metres: from SCARED's truth as in the paper, or from a lab's own stereo recording."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +10,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.camera.disparity import NOMINAL_DEPTH_M
 from surgical_perception.errors import UserError
 from surgical_perception.evaluation.data_sets import scared_frames, scared_split, sequence_name
 from surgical_perception.evaluation.depth import DepthScore
 from surgical_perception.perception.stereo_depth import StereoDepth
-from surgical_perception.runtime.weights import MetricCamera
+from surgical_perception.runtime.weights import MetricCamera, load_depth_weights
 from surgical_perception.sources import open_source
 from surgical_perception.sources.render import lens
 from surgical_perception.training.adapter import AdapterTask, DepthRecipe
-from surgical_perception.training.depth_augment import NOMINAL_DEPTH_M
 from surgical_perception.training.depth_data import Samples, scared_validation, thinned
 from surgical_perception.training.loop import Track
 
@@ -85,6 +85,17 @@ class StereoTask(AdapterTask):
         )
         self.info = replace(self.info, metric_camera=self._camera)
 
+    def require_same_scale(self, earlier: Path) -> None:
+        """A run's folder may hold weights that were taught other metres, which resuming would hand back."""
+        if not earlier.exists():
+            return
+        info = load_depth_weights(earlier)[0]
+        same_bins = math.isclose(info.network.max_depth_m, self.config.max_depth_m, rel_tol=0.03)
+        if not (same_bins and info.metric_camera and info.metric_camera.matches(self._left)):
+            raise UserError(
+                f"{earlier} was taught with another calibration or recording; train into another folder"
+            )
+
     def loss(self, step: int) -> Tensor:
         dice = self.dice_for(step)
         images, truth = self._pool.draw(dice)
@@ -99,24 +110,23 @@ class StereoTask(AdapterTask):
         return {**super().errors(scores), "unscaled": first.unscaled.abs_rel}
 
     def _labelled(self, path: Path) -> Iterator[Samples]:
-        source = open_source(path, stereo=True)
-        rig = StereoCalibration.load(self.recipe.calibration) if self.recipe.calibration else source.rig
-        if rig is None:
-            raise UserError(f"{path} has no usable stereo calibration; give --calibration")
+        source = open_source(path, stereo=True, **self.recipe.camera_options())
+        rig = source.require_rig()
         model = StereoDepth(
             rig, backbone=self.backbone if self.config.size == "small" else None, device=self.device
         )
         refused: list[str] = []
         count = 0
         for frame in source:
-            if frame.rig and not self.recipe.calibration:
-                model.rig = frame.rig
+            assert frame.rig and frame.right is not None  # The source refuses a frame that loses them.
+            model.rig = frame.rig
+            self._left = frame.rig.left
+            self.note_camera(frame.camera)
             self._camera = self._camera or MetricCamera.of(model.rig.left)
             if not self._camera.matches(model.rig.left):
                 raise UserError(
                     f"the camera changes at frame {frame.name} of {path}; train one model for each"
                 )
-            assert frame.right is not None  # The source was opened as stereo.
             result = model(frame.image, frame.right)
             refused += [result.check.problem] if result.check.problem else []
             depth = np.where(result.confidence > _MIN_CONFIDENCE, result.depth, np.float32("nan"))

@@ -17,7 +17,7 @@ from surgical_perception.evaluation.data_sets import scared_split, sequence_name
 from surgical_perception.networks.af_sfm import AppearanceFlow, PoseNetwork
 from surgical_perception.runtime.device import training_precision
 from surgical_perception.runtime.matcher_weights import load_matcher_network
-from surgical_perception.sources import Frame, open_source
+from surgical_perception.sources import Camera, Frame, open_source
 from surgical_perception.training.adapter import AdapterTask, DepthRecipe
 from surgical_perception.training.depth_data import Samples, rendered_validation, scared_validation, thinned
 from surgical_perception.training.distributed import own_part
@@ -39,10 +39,11 @@ class VideoTask(AdapterTask):
         truth: list[Samples] = []
         for path, listed in wanted.items():
             start = len(images)
-            source = open_source(path, truth=not recipe.scared)
-            camera = Calibration.load(recipe.calibration) if recipe.calibration else source.calibration
-            if camera is None:
-                raise UserError(f"{path} has no calibration, and warping views needs one; give --calibration")
+            source = open_source(path, truth=not recipe.scared, **recipe.camera_options())
+            if (camera := source.calibration) is None:
+                cause = source.camera.problem or "give --calibration"
+                raise UserError(f"{path} has no calibration, and warping views needs one; {cause}")
+            self.note_camera(Camera(camera))
             for frame in track(source, path.name):
                 images.append(_small_view(frame, camera))
                 if frame.depth_m is not None:

@@ -9,9 +9,9 @@ import numpy as np
 
 from surgical_perception.errors import UserError
 from surgical_perception.sources import is_recording, open_source
+from surgical_perception.sources.folder import VIDEO_SUFFIXES
 from surgical_perception.sources.images import find_images
 
-VIDEO_SUFFIXES = (".avi", ".mkv", ".mov", ".mp4", ".mpg", ".webm")
 LONGEST_SIDE_PX = 640
 
 

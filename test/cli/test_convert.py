@@ -84,7 +84,7 @@ def test_depth_writes_no_metres_for_swapped_eyes_or_without_a_rig(serv_ct_root, 
 
 def test_it_never_overwrites(tmp_path):
     with pytest.raises(UserError, match="exists already"), new_bag(tmp_path / "bag", stereo=False) as bag:
-        bag.write(GREY, [])
+        bag.write(GREY)
         (tmp_path / "bag").write_text("made meanwhile")
     assert "exists already" in run("convert", write_frames(tmp_path / "in", 1), tmp_path / "bag", status=1)
     with pytest.raises(UserError, match="cannot hold"), new_bag(tmp_path / "bag?", stereo=False):

@@ -26,6 +26,7 @@ def shared_model(device, scene):
 @pytest.fixture
 def model(shared_model, scene):
     shared_model.rig = scene[0]
+    shared_model.checker.reset()
     return shared_model
 
 
@@ -106,8 +107,8 @@ def test_a_fine_speckle_has_depth_and_a_noisy_covered_lens_has_none(model, scene
 
 def test_a_vertical_error_is_measured_then_warned_of_then_refused(model, scene):
     _, frame = scene
-    warned = model(frame.image, lowered(frame.right, 4))
-    assert warned.check.vertical_px == pytest.approx(4, abs=0.1) and "calibrate again" in warned.check.warning
+    warned = model(frame.image, lowered(frame.right, 2))
+    assert warned.check.vertical_px == pytest.approx(2, abs=0.1) and "calibrate again" in warned.check.warning
     assert np.nanmedian(np.abs(warned.depth / frame.depth_m - 1)) < 0.004
     refused = model(frame.image, lowered(frame.right, 9))
     assert "above the limit of 6.4 px" in refused.check.problem

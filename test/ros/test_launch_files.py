@@ -158,3 +158,19 @@ def test_replay_launch_plays_scared_in_its_own_time(ros, launch, scared_root, tm
         assert node.status(lambda status: status.stamp.sec).stamp.sec == depths[0].header.stamp.sec == 1
     truth = next(truth for truth in truths if truth.header == depths[0].header)
     assert np.nanmedian(np.abs(pixels_of(depths[0]) / pixels_of(truth) - 1)) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("source", "calibration", "frame_id"),
+    [
+        ("packed_stereo/side_by_side.mp4", "packed_stereo/rig.yaml", "lab_optical_frame_rectified"),
+        ("rectified_twice/bag", "rectified_twice/calibration", "lab_optical_frame"),
+    ],
+)
+def test_replay_launch_applies_a_calibration_once(ros, launch, data, source, calibration, frame_id):
+    inputs = data.parent / "inputs"
+    arguments = f"source:={inputs / source}", f"calibration:={inputs / calibration}", "rate:=0.1"
+    with ros.listen("/lab/depth/image") as depths, launch("replay.launch.py", "/lab", *arguments) as node:
+        node.until(lambda: depths)
+    assert np.nanmedian(pixels_of(depths[0])) == pytest.approx(0.0575, rel=0.01)
+    assert depths[0].header.frame_id == frame_id

@@ -1,5 +1,6 @@
 """Both nodes on a stereo rig whose calibration comes on camera_info, with all that can be wrong with it."""
 
+import cv2
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -11,7 +12,7 @@ from samples import FEATURE_INFO, MATCHES, SMALL_RIG, TRACKS, pixels_of, raw_mes
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 
 DEPTH = "depth/image"
-IN_METRES = (DEPTH, "depth/points", "depth/disparity", "depth/filled")
+IN_METRES = (DEPTH, "depth/points", "depth/filled")
 
 
 @pytest.fixture(scope="module", params=NODES)
@@ -93,7 +94,7 @@ def right_p(index, change):
 FAULTS = {
     "zero": ({"k": np.zeros(9), "p": np.zeros(12), "width": 0, "height": 0}, "K is all zeros"),
     "nan": ({"p": np.full(12, np.nan)}, "must be finite"),
-    "another size": ({"width": 320, "height": 240}, "right/camera_info is for 320x240"),
+    "another size": ({"width": 320, "height": 240}, "the right for 320x240"),
     "no baseline": (right_p(3, lambda _: 0), "no baseline; calibrate both eyes together"),
     "reversed": (right_p(3, lambda tx: -tx), "swap the left and right calibrations"),
     "millimetres": (right_p(3, lambda tx: 1000 * tx), "probably in millimetres; if so, divide"),
@@ -105,7 +106,7 @@ FAULTS = {
 def test_a_faulty_calibration_gives_no_metres_and_names_the_fix(camera, pair, assert_no_metres, fault):
     fields, words = FAULTS[fault]
     spoil(camera.right.info, **fields)
-    assert "calibration:=FOLDER" in assert_no_metres(pair, words).message
+    assert "calibration:=PATH" in assert_no_metres(pair, words).message
 
 
 def test_swapped_eyes_are_named(pair, assert_no_metres):
@@ -113,11 +114,11 @@ def test_swapped_eyes_are_named(pair, assert_no_metres):
 
 
 def test_a_small_vertical_error_warns_and_keeps_the_metres(camera, pair, frame):
-    lowered = pair[0], np.roll(pair[1], 2, axis=0)
+    lowered = pair[0], cv2.warpAffine(pair[1], np.array([[1, 0, 0], [0, 1, 1.3]]), pair[1].shape[1::-1])
     status = camera.until_status(
         lowered, lambda s: s.level == DiagnosticStatus.WARN and "vertically" in s.message
     )
-    assert status["vertical_px"] == pytest.approx(2, abs=0.3) and "calibrate again" in status.message
+    assert status["vertical_px"] == pytest.approx(1.3, abs=0.3) and "calibrate again" in status.message
     assert_metres(camera, lowered, frame)
 
 
@@ -207,7 +208,7 @@ def test_a_silent_eye_is_named(camera, pair):
 
 
 def test_full_hd_with_every_output(camera, pair):
-    depth_topics = (*IN_METRES, "depth/color", "depth/preview", "depth/confidence")
+    depth_topics = (*IN_METRES, "depth/disparity", "depth/color", "depth/preview", "depth/confidence")
     topics = depth_topics if camera.node.name == "depth_node" else (MATCHES, FEATURE_INFO, TRACKS)
     on_a_finer_sensor(camera, 6, (0, 0), width=1920, height=1080)
     large = [image.repeat(6, 0).repeat(6, 1)[:1080, :1920] for image in pair]

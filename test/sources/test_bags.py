@@ -115,22 +115,22 @@ def test_several_cameras_are_listed_and_each_offer_works(tmp_path):
 @pytest.mark.parametrize(
     ("right", "words"),
     [
-        ([], "there is no /rig/right/camera_info"),
+        ([], "there is nothing on /rig/right/camera_info"),
         ([info("right", RIG.right, k=np.zeros(9))], "all zeros"),
-        ([info("right", Calibration.pinhole(320, 240, 300, 300, 160, 120))], "is for 320x240"),
+        ([info("right", Calibration.pinhole(320, 240, 300, 300, 160, 120))], "for 320x240"),
         ([info("right", RIG.left)], "no baseline"),
         ([info("right", replace(RIG.right, P=RIG.right.P * [1, 1, 1, 1000]))], "millimetres"),
     ],
 )
 def test_an_unusable_camera_info_gives_no_rig(tmp_path, right, words):
     source = open_source(record(tmp_path / "bag", [*pairs(2), info("left", RIG.left), *right]))
-    assert source.rig is None and words in source.calibration_problem
-    assert [source.cameras_of(frame, stereo=True) for frame in source] == [[RIG.left]] * 2
+    assert source.rig is None and words in source.camera.problem
+    assert [frame.camera.eyes for frame in source] == [[RIG.left]] * 2
 
 
 def test_a_calibration_that_goes_bad_ends_the_frames(tmp_path):
     infos = [info("left", RIG.left), info("right", RIG.right), info("right", RIG.left, 70)]
-    with pytest.raises(UserError, match=r"from frame 2 on.*no baseline"):
+    with pytest.raises(UserError, match=r"from frame 000002 on.*no baseline"):
         list(open_source(record(tmp_path / "bag", [*pairs(), *infos])))
 
 

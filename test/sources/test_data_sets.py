@@ -27,11 +27,11 @@ def test_scared_gives_each_frame_its_truth_and_pose(scared_root, scared_truth, n
 def test_scared_selects_frames_and_names_one_that_is_missing(scared_root, scared_truth):
     source = open_source(scared_root / "dataset_1/keyframe_1")
     assert next(iter(source)).depth_m is None
-    frames = list(source.select([2, 0, 2]))
+    frames = list(source.recording.select([2, 0, 2]))
     assert [frame.name for frame in frames] == ["000000", "000002"]
     np.testing.assert_allclose(frames[1].depth_m, scared_truth["dataset_1/keyframe_1"][2].depth_m, rtol=1e-5)
     with pytest.raises(UserError, match=r"rgb\.mp4 has no frame 3"):
-        list(source.select([3]))
+        list(source.recording.select([3]))
 
 
 def test_scared_with_only_a_keyframe_or_only_a_video(scared_root, scared_truth):

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from surgical_perception import Calibration
-from surgical_perception.sources import Frame
+from surgical_perception.sources import Camera, Frame
 from surgical_perception.sources.message_fields import pose_fields, pose_from_message
 from surgical_perception.sources.truth import raw_depth, raw_pose, rectified_truth
 
@@ -29,7 +29,7 @@ def test_a_plane_s_depth_turns_with_the_camera_and_back(turn, k1):
     camera = replace(pinhole, R=cv2.Rodrigues(turn)[0], D=[k1, 0, 0, 0, 0])
     normal = np.array([0.1, -0.1, 1])
     raw = plane_depth(camera, normal)
-    _, depth_m, pose = rectified_truth(Frame(None, 0, "", None, raw, np.eye(4)), [camera])
+    _, depth_m, pose = rectified_truth(Frame(None, 0, "", None, raw, np.eye(4), camera=Camera(camera)))
     expected = plane_depth(pinhole, pose[:3, :3].T @ normal)
     for ours, theirs in ((depth_m, expected), (raw_depth(depth_m, camera), raw)):
         assert np.isfinite(ours).mean() > 0.6 and np.nanmax(np.abs(ours / theirs - 1)) < 0.002
@@ -52,5 +52,6 @@ def test_a_pose_becomes_its_quaternion_and_back(turn):
 def test_a_lens_that_folds_back_gives_no_truth_beyond_its_view():
     camera = Calibration.pinhole(160, 128, 150, 150, 80, 64)
     wide = replace(camera, D=[-0.15, 0, 0, 0, 0], P=Calibration.pinhole(160, 128, 30, 30, 80, 64).P)
-    depth_m = rectified_truth(Frame(None, 0, "", None, np.ones((128, 160), np.float32)), [wide]).depth_m
+    frame = Frame(None, 0, "", None, np.ones((128, 160), np.float32), camera=Camera(wide))
+    depth_m = rectified_truth(frame).depth_m
     assert depth_m[64, 80] == 1 and np.isnan(depth_m[:, :55]).all()

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Context, Option
 
 from surgical_perception.cli.bounds import bounded
-from surgical_perception.cli.options import Backbone, Device, Scared, Splits
+from surgical_perception.cli.options import (
+    Backbone,
+    Crop,
+    Device,
+    Packing,
+    Rectification,
+    Scared,
+    Splits,
+    SwapEyes,
+)
 from surgical_perception.cli.train.config import Config, is_typed
 from surgical_perception.cli.train.running import (
     MAX_SCENES,
@@ -37,6 +46,10 @@ def depth(
     stereo: Annotated[Paths, Option(help="A stereo recording: gives a metric model for its camera.")] = None,
     video: Annotated[Paths, Option(help="A monocular video to learn from with no labels.")] = None,
     calibration: Annotated[Path | None, Option(help="For --stereo or --video, if they hold none.")] = None,
+    rectification: Rectification = "auto",
+    packing: Packing = "auto",
+    crop: Crop = "",
+    swap_eyes: SwapEyes = False,
     hold_out: Annotated[float, bounded(0, 1, "The last share of each --stereo, only scored on.")] = 1 / 3,
     frame_gap: Annotated[int, bounded(1, 1000, "Frames between a view and its neighbours in --video.")] = 1,
     scared: Scared = None,
@@ -114,6 +127,10 @@ def depth(
         start_from,
         scenes=scenes,
         calibration=calibration,
+        rectification=rectification,
+        packing=packing,
+        crop=crop,
+        swap_eyes=swap_eyes,
         hold_out=hold_out,
         frame_gap=frame_gap,
         scared=scared,
@@ -129,6 +146,8 @@ def depth(
     elif scared:
         kind = ScaredTask
     task = kind(recipe, backbone, distributed.join(device, batch), track)
+    if isinstance(task, StereoTask):
+        task.require_same_scale(out / "last.safetensors")
     if start_from and distributed.is_first():
         task.validate()
         _print_error("starting", task.info.error)

@@ -1,13 +1,14 @@
-"""A command's folder of results. A failed run leaves a mark in it, and only then may it be replaced."""
+"""A command's folder or file of results. A failed run leaves a mark, and only then may it be replaced."""
 
 import fcntl
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
-from surgical_perception.errors import UserError, require_writable
-from surgical_perception.files import naming_write_errors
+from surgical_perception.errors import UserError, require_new, require_writable
+from surgical_perception.files import naming_write_errors, whole_file
 
 _MARK = ".unfinished"
 
@@ -36,6 +37,33 @@ def unfinished_result(folder: Path, own_files: Iterable[str]) -> Iterator[None]:
         _remove([file for pattern in own_files for file in folder.glob(pattern)], folder)
         yield
         (folder / _MARK).unlink()
+
+
+def require_new_file(path: Path) -> None:
+    """A file that a failed run left counts as absent."""
+    if not _mark_of(path).exists():
+        require_new(path)
+    elif path.exists():
+        print(f"Replacing {path}, which a failed run left", file=sys.stderr)
+
+
+@contextmanager
+def result_file(path: Path) -> Iterator[TextIO]:
+    """If bad input or Ctrl-C ends the block, what it wrote is kept, with a mark. A failed write is not."""
+    failure: BaseException | None = None
+    with whole_file(path) as partial, partial.open("w") as file:
+        try:
+            yield file
+        except (UserError, KeyboardInterrupt) as error:
+            failure = error
+            _mark_of(path).touch()
+    if failure:
+        raise failure
+    _mark_of(path).unlink(missing_ok=True)
+
+
+def _mark_of(file: Path) -> Path:
+    return file.with_name(f".{file.name}{_MARK}")
 
 
 def _remove(files: list[Path], folder: Path) -> None:

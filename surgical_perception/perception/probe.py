@@ -1,0 +1,49 @@
+"""A pair's matches on a coarse grid, by which the rig is checked."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from surgical_perception.camera.lens import to_raw_points, to_rectified_points
+from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.networks.cmmcan.ofr import Level
+
+GRID = (24, 32)
+MIN_MATCHES = 12
+
+
+def probe_of(level: Level, field: Tensor, size: tuple[int, ...]) -> Tensor:
+    """The flow on the grid (24, 32, 2) in the pixels of `size`, NaN where it is unsure."""
+    height, width = level.flow.shape[2:]
+    x, y, _, logit = F.interpolate(torch.cat([level.flow, level.logits], dim=1), GRID, mode="bilinear")[0]
+    sure = (logit > 1.5) & (F.interpolate(field, GRID, mode="nearest-exact")[0, 0] > 0)
+    flow = torch.stack([x * (size[1] / width / 2), y * (size[0] / height / 2)], dim=-1)
+    return torch.where(sure[..., None], flow, torch.nan)
+
+
+def raw_matches(rig: StereoCalibration, probe: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the sure matches lie in the two images as they came, (N, 2) each."""
+    sure = np.isfinite(probe[..., 0])
+    left = _grid_points(rig)[sure]
+    return to_raw_points(rig.left, left), to_raw_points(rig.right, left + probe[sure])
+
+
+@lru_cache(maxsize=2)
+def probe_of_one_image(rig: StereoCalibration) -> np.ndarray:
+    """What the probe holds if both eyes get the same image."""
+    left = _grid_points(rig)
+    right = to_rectified_points(rig.right, to_raw_points(rig.left, left.reshape(-1, 2)))
+    return (right.reshape(left.shape) - left).astype(np.float32)
+
+
+def known_median(values: np.ndarray) -> float:
+    known = np.sort(values[np.isfinite(values)])  # np.median takes five times as long on so few.
+    return float(known[len(known) // 2] + known[(len(known) - 1) // 2]) / 2
+
+
+def _grid_points(rig: StereoCalibration) -> np.ndarray:
+    cells = np.dstack(np.meshgrid(np.arange(GRID[1]), np.arange(GRID[0])))
+    return (cells + 0.5) * (rig.width / GRID[1], rig.height / GRID[0]) - 0.5
