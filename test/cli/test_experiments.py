@@ -8,6 +8,7 @@ import torch
 from command import run
 from data_trees import write_calibration
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from surgical_perception import MonoDepth, UserError
 from surgical_perception.cli.main import app
@@ -171,6 +172,28 @@ def test_a_stereo_recording_teaches_metres_for_its_camera_alone(tmp_path):
     )
     model.calibration = None
     assert not model(frames[-1].image).is_metric
+
+    # A change of 1% shows only in the checkpoint; one of 10% in the weights too, as an older run needs.
+    for baseline in (2.02, 2.2):
+        write_calibration(
+            tmp_path / "rig/right.yaml", replace(rig.right, P=rig.right.P * [1, 1, 1, baseline])
+        )
+        again = [
+            "train",
+            "depth",
+            tmp_path / "run",
+            "--stereo",
+            tmp_path / "rig",
+            "--steps",
+            32,
+            "--batch",
+            2,
+        ]
+        with pytest.raises(
+            UserError, match="checkpoint.pt" if baseline < 2.1 else "last.safetensors"
+        ) as error:
+            CliRunner().invoke(app, list(map(str, again)), catch_exceptions=False)
+        assert "another calibration" in str(error.value)
 
     for eye, other in (("left", "right"), ("right", "left")):
         shutil.copytree(tmp_path / "rig" / eye, tmp_path / "swapped" / other)
