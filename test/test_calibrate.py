@@ -72,6 +72,18 @@ def test_stereo_depth_then_measures_an_unseen_board_within_one_percent(calibrate
     )
 
 
+def test_packed_images_with_the_right_eye_first_give_the_same_files(calibrated, pairs, tmp_path):
+    for index, (left, right) in enumerate(pairs):
+        write_image(tmp_path / f"{index}.bmp", np.hstack([right, left]))
+    calibrate(tmp_path, tmp_path / "out", "--packing", "side_by_side", "--swap-eyes")
+    assert StereoCalibration.load(tmp_path / "out") == StereoCalibration.load(calibrated[0] / "out")
+
+
+def test_rectified_images_are_refused(data, tmp_path):
+    with pytest.raises(UserError, match="rectified already"):
+        calibrate(data.parent / "inputs/rectified_twice/bag", tmp_path)
+
+
 def test_it_never_overwrites(calibrated, tmp_path):
     (tmp_path / "right.yaml").write_text("mine")
     with pytest.raises(UserError, match=r"right\.yaml exists already"):
@@ -198,6 +210,12 @@ def test_of_like_views_the_sharpest_is_kept_and_their_number_is_bounded():
     kept = views.varied_views(search, BOARD)
     assert sharp in kept and search.views[0] not in kept
     assert 25 < len(kept) <= views.MAX_VIEWS
+
+
+@pytest.mark.parametrize(("still", "kept"), [(16, 16), (8, 20)])
+def test_moving_views_count_only_if_too_few_are_still(still, kept):
+    found = [views.View(true_corners(pose), 1, 0 if n < still else 5) for n, pose in enumerate(poses(20))]
+    assert views.varied_views(views.Search((640, 480), 20, found), BOARD) == found[:kept]
 
 
 def test_a_long_video_is_searched_only_where_it_is_still(monkeypatch):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from surgical_perception.cli.options import SourceName
-from surgical_perception.errors import require_new
+from surgical_perception.cli.options import Packing, SourceName, SwapEyes
+from surgical_perception.errors import UserError, require_new
 from surgical_perception.files import whole_file
 
 if TYPE_CHECKING:
@@ -25,6 +25,8 @@ def calibrate(
     board: Annotated[str, Option(help=BOARD_HELP)],
     square_mm: Annotated[float, Option(help=SQUARE_HELP)],
     out: Annotated[Path, Option(help="The folder for left.yaml, right.yaml and coverage.png.")],
+    packing: Packing = "auto",
+    swap_eyes: SwapEyes = False,
 ) -> None:
     """Calibrate a stereo rig from a recording of a chessboard.
 
@@ -37,7 +39,9 @@ def calibrate(
 
     chessboard, out = Board.parse(board, square_mm), out.expanduser()
     require_new(*(out / name for name in _FILES))
-    recording = open_source(source, stereo=True)
+    recording = open_source(source, stereo=True, packing=packing, swap_eyes=swap_eyes)
+    if recording.first.is_rectified:
+        raise UserError(f"the images of {source} are rectified already; calibrate on the camera's image_raw")
     frames = track(recording, "Finding the board", recording.frame_count)
     pairs = ((frame.image, frame.right) for frame in frames if frame.right is not None)
     result = calibrate_rig(pairs, chessboard, recording.frame_count)

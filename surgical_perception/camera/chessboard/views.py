@@ -21,6 +21,8 @@ MAX_VIEWS = 40
 _SEARCHED_PAIRS = 200
 _COUNTED_IMAGES = 12
 _SAME_VIEW = 0.015  # of the width, between the corners of two views
+_STILL = 0.0015  # of the width, from one frame to the next
+_ENOUGH_STILL_VIEWS = 15
 _THUMBNAIL_PX = 320
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -29,7 +31,8 @@ Pair = tuple[np.ndarray, np.ndarray]
 @dataclass(frozen=True, eq=False)
 class View:
     corners: np.ndarray  # (2, N, 2): the left eye's pixels, then the right's
-    smear_px: float  # the width of the squares' edges, plus the movement since the frame before
+    edge_px: float  # the width of the squares' edges
+    moved_px: float = math.inf  # since the frame before
 
 
 @dataclass
@@ -50,23 +53,30 @@ def search_views(pairs: Iterable[Pair], board: Board, count: int | None) -> Sear
         search.size, search.searched = size, search.searched + 1
         corners = find_corner_pairs(left, right, board)
         if corners is not None:
-            search.views.append(View(corners, _edge_px(left, corners[0], board) + moved_px))
+            search.views.append(View(corners, _edge_px(left, corners[0], board), moved_px))
         elif search.other_boards.total() < _COUNTED_IMAGES:
             search.other_boards.update(filter(None, [count_corners(left)]))
     return search
 
 
 def varied_views(search: Search, board: Board) -> list[View]:
-    """Of views that are much alike, the sharpest and stillest. They keep the recording's order."""
-    best_first = sorted(search.views, key=lambda view: view.smear_px)
-    apart_px = _SAME_VIEW * search.size[0]
+    """In the recording's order. Moving ones count only if too few are still, as in a set of photographs."""
+    width = search.size[0]
+    still = _one_of_each([view for view in search.views if view.moved_px < _STILL * width], board, width)
+    return still if len(still) >= _ENOUGH_STILL_VIEWS else _one_of_each(search.views, board, width)
+
+
+def _one_of_each(views: list[View], board: Board, width: int) -> list[View]:
+    """Of views that are much alike, the sharpest and stillest."""
+    best_first = sorted(views, key=lambda view: view.edge_px + min(view.moved_px, width))
+    apart_px = _SAME_VIEW * width
     while True:
         kept: list[View] = []
         for view in best_first:
             if all(_distance_px(view, other, board) > apart_px for other in kept):
                 kept.append(view)
         if len(kept) <= MAX_VIEWS:
-            return [view for view in search.views if view in kept]
+            return [view for view in views if view in kept]
         apart_px *= 1.2
 
 
