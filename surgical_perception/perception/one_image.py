@@ -14,7 +14,7 @@ _DARK_LEVEL = 25
 def shows_one_image(rig: StereoCalibration, eyes: Sequence[np.ndarray], probe: np.ndarray) -> bool:
     off_px = np.abs(probe - probe_of_one_image(rig))
     near = np.count_nonzero(off_px[..., 0] + off_px[..., 1] < max(1, rig.width / 500))
-    return 2 * near > np.count_nonzero(off_px[..., 0] >= 0) and _fits_best_unshifted(*eyes)
+    return bool(2 * near > np.count_nonzero(off_px[..., 0] >= 0)) and _fits_best_unshifted(*eyes)
 
 
 def _fits_best_unshifted(left: np.ndarray, right: np.ndarray) -> bool:
