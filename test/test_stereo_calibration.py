@@ -151,7 +151,7 @@ def test_what_is_no_calibration_is_named(tmp_path):
 def test_a_source_has_its_rig_or_says_that_it_has_one_eye(tmp_path):
     for eye in ("left", "right"):
         (tmp_path / eye).mkdir()
-        write_image(tmp_path / eye / "0.png", np.zeros((16, 16, 3), np.uint8))
+        write_image(tmp_path / eye / "0.png", np.zeros((1024, 1280, 3), np.uint8))
     assert open_source(tmp_path, stereo=True).rig is None
     write(tmp_path / "rig.yaml")
     assert open_source(tmp_path, stereo=True).rig.baseline_m == pytest.approx(0.0042)

@@ -22,10 +22,10 @@ from surgical_perception.ros.topics import (
     publishers_of,
 )
 from surgical_perception.sources.bag_topics import is_rectified
-from surgical_perception.sources.camera_info import StatedCamera
 from surgical_perception.sources.camera_setup import CameraSetup
 from surgical_perception.sources.frame import Frame
 from surgical_perception.sources.image_decoding import rgb_from_message, stamp_ns_of
+from surgical_perception.sources.stated_camera import StatedCamera
 
 _SILENCE_S = 3.0
 _PLAYERS = {"replay_node", "rosbag2_player"}

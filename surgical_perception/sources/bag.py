@@ -14,7 +14,6 @@ from surgical_perception.camera.pairing import MAX_WAITING, Pairing
 from surgical_perception.errors import UserError
 from surgical_perception.sources import bag_topics
 from surgical_perception.sources.bag_file import BagFile, Record
-from surgical_perception.sources.camera_info import StatedCamera
 from surgical_perception.sources.frame import Camera, Frame, Recording
 from surgical_perception.sources.image_decoding import (
     BrokenFrame,
@@ -23,6 +22,7 @@ from surgical_perception.sources.image_decoding import (
     stamp_ns_of,
 )
 from surgical_perception.sources.message_fields import pose_from_message
+from surgical_perception.sources.stated_camera import StatedCamera
 from surgical_perception.sources.truth import raw_depth, raw_pose
 
 _log = logging.getLogger(__name__)

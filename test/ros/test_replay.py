@@ -6,8 +6,8 @@ import pytest
 from samples import SMALL_RIG, difference, pixels_of
 from sensor_msgs.msg import CompressedImage
 
+from surgical_perception.camera.camera_info import calibration_from_message
 from surgical_perception.sources import open_source
-from surgical_perception.sources.camera_info import calibration_from_message
 from surgical_perception.sources.image_decoding import rgb_from_message, stamp_ns_of
 from surgical_perception.sources.images import write_image
 

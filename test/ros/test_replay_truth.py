@@ -13,7 +13,7 @@ from rosgraph_msgs.msg import Clock
 from samples import pixels_of
 from sensor_msgs.msg import CameraInfo, Image
 
-from surgical_perception.sources.camera_info import calibration_from_message
+from surgical_perception.camera.camera_info import calibration_from_message
 from surgical_perception.sources.image_decoding import stamp_ns_of
 from surgical_perception.sources.message_fields import pose_from_message
 
