@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from surgical_perception.networks.cmmcan.layers import fold_norms
 from surgical_perception.camera.field import dilate
 from surgical_perception.camera.limits import MAX_WORKING_PX, MIN_WORKING_PX
 from surgical_perception.camera.resample import enlarge, halve, sample_at
@@ -21,7 +22,7 @@ def inference_network(weights: str | Path | None, working_px: int) -> Cmmcan:
     if not MIN_WORKING_PX <= working_px <= MAX_WORKING_PX:
         raise UserError(f"working_px must be from {MIN_WORKING_PX} to {MAX_WORKING_PX}, not {working_px}")
     network, _ = load_matcher_network(weights)
-    network.fold_norms()
+    fold_norms(network)
     return network
 
 

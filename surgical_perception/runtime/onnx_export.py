@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from surgical_perception.networks.cmmcan.layers import fold_norms
 from surgical_perception.errors import UserError
 from surgical_perception.files import write_whole
 from surgical_perception.networks.cmmcan import Cmmcan
@@ -49,7 +50,7 @@ def export_matcher(out: Path, weights: Path | None, width: int, height: int, ste
     if width % SIDE_MULTIPLE_PX or height % SIDE_MULTIPLE_PX:
         raise UserError(f"the width and height must be multiples of {SIDE_MULTIPLE_PX}, not {width}x{height}")
     network, _ = load_matcher_network(weights)
-    network.fold_norms()
+    fold_norms(network)
     scene = _texture(1, height, width + 6)
     pair = {"a": scene[..., :-6].contiguous(), "b": scene[..., 6:].contiguous()}
     return _export(_DenseMatch(network, stereo), pair, ["flow", "confidence"], out)

@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
+from surgical_perception.networks.cmmcan.layers import fold_norms
 from surgical_perception.networks.cmmcan import Cmmcan, CmmcanConfig
 from surgical_perception.networks.cmmcan.layers import cell_centres
 from surgical_perception.networks.cmmcan.network import Module
@@ -41,7 +42,7 @@ def test_folding_the_norms_keeps_the_flow():
     network = load_matcher_network()[0].eval()
     greys = torch.rand(1, 1, 64, 96, generator=torch.Generator().manual_seed(0)).expand(2, -1, -1, -1)
     before = flow_of(network, greys)
-    network.fold_norms()
+    fold_norms(network)
     torch.testing.assert_close(flow_of(network, greys), before, rtol=0, atol=1e-3)
 
 

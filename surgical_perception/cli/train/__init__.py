@@ -5,8 +5,10 @@ from typer import Typer
 from surgical_perception.cli.train.depth import depth
 from surgical_perception.cli.train.import_checkpoint import import_checkpoint
 from surgical_perception.cli.train.matcher import matcher
+from surgical_perception.cli.train.stereo import stereo
 
 app = Typer(help="Train a model. Run the same command again to resume.", no_args_is_help=True)
 app.command()(depth)
 app.command()(matcher)
+app.command()(stereo)
 app.command("import")(import_checkpoint)

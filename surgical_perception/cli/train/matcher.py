@@ -20,12 +20,16 @@ from surgical_perception.cli.train.running import (
     run,
 )
 
+Stills = Annotated[list[Path], Option(help="A folder of unlabelled images or videos. May be repeated.")]
+HeldOutStills = Annotated[list[Path] | None, Option(help="A folder to score on, and not train on.")]
+Compile = Annotated[bool, Option(help="On a GPU, compile first: minutes, for faster steps.")]
+
 
 def matcher(
     out: Out,
-    stills: Annotated[list[Path], Option(help="A folder of unlabelled images or videos. May be repeated.")],
+    stills: Stills,
     config: Config = None,
-    validate: Annotated[list[Path] | None, Option(help="A folder to score on, and not train on.")] = None,
+    validate: HeldOutStills = None,
     start_from: StartFrom = None,
     without: Annotated[list[str] | None, Option(help="A module to switch off, such as gcgfa.")] = None,
     scenes: Annotated[int, bounded(1, MAX_SCENES, "Pairs to render; each takes 820 kB on the device.")] = 500,
@@ -34,7 +38,7 @@ def matcher(
     batch: Batch = 8,
     learning_rate: LearningRate = 3e-3,
     seed: Seed = 0,
-    compile: Annotated[bool, Option(help="On a GPU, compile first: minutes, for faster steps.")] = False,
+    compile: Compile = False,
     device: Device = "auto",
 ) -> None:
     """Train CMMCAN on any images or videos. It needs no labels.

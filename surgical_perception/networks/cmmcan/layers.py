@@ -30,6 +30,13 @@ class ConvNorm(nn.Module):
             self.conv = None
 
 
+def fold_norms(network: nn.Module) -> None:
+    """For inference: each batch norm becomes part of its convolution."""
+    for module in list(network.eval().modules()):
+        if isinstance(module, ConvNorm):
+            module.fold()
+
+
 def conv_stack(*widths: int) -> nn.Sequential:
     """A 1x1 convolution and then 3x3 ones, each with a norm and a ReLU."""
     layers: list[nn.Module] = []

@@ -109,12 +109,6 @@ class Cmmcan(nn.Module):
         flow, _, hidden = matching.levels[-1]
         return self.upsample[0](flow, hidden) if self.ofr else F.interpolate(flow, None, 16, "bilinear")
 
-    def fold_norms(self) -> None:
-        """For inference: each batch norm becomes part of its convolution."""
-        for module in list(self.eval().modules()):
-            if isinstance(module, ConvNorm):
-                module.fold()
-
     def _has(self, module: Module) -> bool:
         return module not in self.config.without
 
