@@ -4,14 +4,14 @@ import logging
 import re
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
-from torch import Tensor
 
 from surgical_perception.errors import UserError
 from surgical_perception.runtime.gpus import gpu_problems, machine_has_nvidia_gpu, why_torch_sees_no_gpu
 
-Forward = Callable[..., tuple[Tensor, ...]]
+Forward = Callable[..., Any]
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -71,7 +71,7 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 def in_low_precision(module: Forward, device: torch.device) -> Forward:
     dtype = fast_dtype(device)
 
-    def forward(*inputs: Tensor | None) -> tuple[Tensor, ...]:
+    def forward(*inputs: Any) -> Any:
         with torch.no_grad(), torch.autocast(device.type, dtype, dtype != torch.float32, cache_enabled=False):
             return module(*inputs)
 
