@@ -127,4 +127,4 @@ class GraphCache:
 
 
 def _run_eagerly(step: Step, inputs: Flat, state: Flat) -> Result:
-    return step([x.to(step.device, non_blocking=True) for x in inputs.tensors], state.tensors)
+    return step([x.to(step.device, non_blocking=True, copy=x.is_cpu) for x in inputs.tensors], state.tensors)

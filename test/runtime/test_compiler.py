@@ -2,27 +2,41 @@
 
 import os
 import shutil
+import subprocess
+import sys
+import threading
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import pytest
 import torch
 from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
+from toy_modules import Accumulate, Inputs, Plan
 
 from surgical_perception.errors import UserError
-from surgical_perception.runtime import compiler
-from surgical_perception.runtime.compiler import compile_apart, load_compiled
+from surgical_perception.runtime import compile_cache, compiler
+from surgical_perception.runtime.compiler import compile_apart, file_for, load_compiled
+from surgical_perception.runtime.step import Key, Step
+from surgical_perception.runtime.trees import flatten
 
 CPU = torch.device("cpu")
+PLAN = Plan()
+IMAGE = torch.arange(12.0).view(3, 4)
 
 
-class Scale(torch.nn.Module):
-    def __init__(self, weight, offset):
+def job(module, plan=PLAN, image=IMAGE, offset=None, state=None):
+    inputs, state = flatten(Inputs(image, offset)), flatten(state).clone()
+    return Step(module, CPU, Key(plan, inputs.layout, state.layout)), inputs.tensors, state.tensors
+
+
+class Apply(torch.nn.Module):
+    def __init__(self, function):
         super().__init__()
-        self.weight, self.offset = torch.nn.Parameter(torch.tensor(weight), requires_grad=False), offset
+        self._function = function
 
-    def forward(self, absent, x):
-        return (x.view(2, 2) * self.weight + self.offset,)
+    def forward(self, plan, inputs, state):
+        return Inputs(self._function(inputs.image)), None
 
 
 @pytest.fixture(autouse=True)
@@ -43,38 +57,80 @@ def test_one_file_serves_any_weights_and_damaged_or_old_ones_go(monkeypatch, tmp
     shared = tmp_path / "tmp"
     shared.mkdir()
     monkeypatch.setenv("TMPDIR", str(shared))
-    inputs = (None, torch.arange(4.0))
-    file = compile_apart(Scale(2.0, 1), inputs, CPU)
+    _, state = Accumulate()(Plan(), Inputs(IMAGE + 1), None)
+    first, retrained = (job(Accumulate(weight), state=state) for weight in (2.0, 5.0))
+    file = file_for(*first)
+    compile_apart(file, *first, threading.Event())
     assert set(file.parent.glob("*.compiled")) == {file, *older[:7]}
     assert file.stat().st_mode & 0o777 == 0o600
     assert list((file.parent / "inductor").rglob("*.so"))
     assert not [path for path in shared.rglob("*") if path.is_file()]
-    monkeypatch.delattr(compiler, "subprocess")
-    retrained = Scale(5.0, 1)
-    assert compile_apart(retrained, inputs, CPU) == file
-    assert load_compiled(file, retrained)(*inputs)[0].tolist() == [[1, 6], [11, 16]]
+    assert file_for(*retrained) == file
+    step, *arguments = retrained
+    monkeypatch.setattr(compile_cache, "compile", None, raising=False)  # The child has parsed it all.
+    actual, expected = load_compiled(file, step)(*arguments), step(*arguments).tensors
+    assert [x.tolist() for x in actual] == [x.tolist() for x in expected]
 
     file.write_bytes(file.read_bytes()[:50])
     with pytest.raises(Exception):  # noqa: B017 - torch's own
-        load_compiled(file, retrained)
+        load_compiled(file, step)
     assert not file.exists()
 
 
-def test_another_setting_shape_or_type_gets_its_own_file():
-    x = torch.zeros(4)
-    jobs = [(1, (None, x)), (2, (None, x)), (1, (x, x)), (1, (None, x[:2])), (1, (None, x.half()))]
-    names = {compiler._fingerprint(Scale(2.0, offset), inputs, CPU) for offset, inputs in jobs}
-    assert len(names) == len(jobs)
+def test_whatever_changes_the_operations_gets_its_own_file():
+    images = IMAGE, IMAGE[:2], IMAGE.half(), IMAGE.T.contiguous().T
+    jobs = [job(Accumulate(), image=image) for image in images]
+    jobs += [job(Accumulate(), Plan(2)), job(Accumulate(), offset=IMAGE + 1)]
+    functions = (
+        lambda x: x.sin() - x,
+        lambda x: x - x.sin(),
+        lambda x: x - x.cos(),
+        lambda x: (x.sin(), x.cos())[0],
+        lambda x: (x.sin(), x.cos())[1],
+        lambda x: x * torch.tensor([2.0]),
+        lambda x: x * torch.tensor([3.0]),
+        lambda x: x.div(2, rounding_mode="floor"),
+        lambda x: x.div(2, rounding_mode="trunc"),
+    )
+    jobs += [job(Apply(function)) for function in functions]
+    assert len({file_for(*each) for each in jobs}) == len(jobs)
 
 
-def test_a_failure_gives_its_cause():
-    with pytest.raises(RuntimeError, match="invalid for input of size 3"):
-        compile_apart(Scale(2.0, 1), (None, torch.zeros(3)), CPU)
+def test_other_source_code_or_values_with_the_same_operations_share_a_file():
+    first = job(Apply(lambda x: x.sin() * 2))
+    assert file_for(*first) == file_for(*job(Apply(lambda y: torch.sin(y).mul(2)), Plan(7), IMAGE + 1))
+
+
+def test_a_failure_gives_its_cause(tmp_path):
+    with pytest.raises(RuntimeError, match="0-dim tensor"):
+        compile_apart(tmp_path / "file", *job(Accumulate(), image=torch.zeros(())), threading.Event())
+
+
+def test_stopping_ends_the_compiling_process(tmp_path):
+    stopping, children = threading.Event(), psutil.Process().children()
+    stopping.set()
+    with pytest.raises(compiler.Stopped):
+        compile_apart(tmp_path / "file", *job(Accumulate()), stopping)
+    assert set(psutil.Process().children()) <= set(children) and not (tmp_path / "file").exists()
+
+
+def test_python_exits_without_waiting_for_a_compilation(cache):
+    script = """
+from test_compiler import Accumulate, flatten, job
+from surgical_perception.runtime.compilation import Compilation
+step, inputs, state = job(Accumulate())
+compilation = Compilation(step, flatten(inputs), flatten(None), step(inputs, state), load_now=False)
+print(compilation.status)
+"""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    run = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert (run.returncode, run.stdout) == (0, "running\n"), run.stderr
+    assert not list(cache.glob("*.compiled"))
 
 
 def test_torchs_caches_leave_the_shared_temporary_folder(cache):
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = default_cache_dir()  # as importing its compiler does
-    compiler._use_private_caches()
+    compile_cache.use_private_caches()
     assert (cache_dir(), os.environ["TRITON_CACHE_DIR"]) == (str(cache / "inductor"), str(cache / "triton"))
     assert {folder.stat().st_mode & 0o777 for folder in (cache, *cache.iterdir())} == {0o700}
 
@@ -83,11 +139,11 @@ def test_torchs_caches_leave_the_shared_temporary_folder(cache):
 def test_the_users_own_torch_cache_is_kept_if_it_is_private(tmp_path, variable):
     own = tmp_path / "own"
     os.environ[variable] = str(own)
-    compiler._use_private_caches()
+    compile_cache.use_private_caches()
     assert os.environ[variable] == str(own)
     own.chmod(0o777)
     with pytest.raises(UserError, match=f"write to {own}, .* set {variable} "):
-        compile_apart(Scale(2.0, 1), (None, torch.zeros(4)), CPU)
+        file_for(*job(Accumulate()))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +161,7 @@ def test_nothing_is_loaded_from_where_others_can_write(monkeypatch, cache, tmp_p
     (cache / "planted.compiled").touch(mode=0o600)
     (tmp_path / opened).chmod(mode)
     with pytest.raises(UserError, match=f"write to {tmp_path / opened}, .* set XDG_CACHE_HOME "):
-        load_compiled(cache / "planted.compiled", Scale(2.0, 1))
+        load_compiled(cache / "planted.compiled", job(Accumulate())[0])
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
@@ -113,7 +169,7 @@ def test_another_users_folder_is_refused(cache):
     cache.mkdir(mode=0o755)
     os.chown(cache, 4321, 4321)
     with pytest.raises(UserError, match=f"write to {cache}, "):
-        compiler._use_private_caches()
+        compile_cache.use_private_caches()
 
 
 def test_a_sticky_parent_and_the_users_own_group_are_no_danger(monkeypatch, cache):
@@ -121,4 +177,4 @@ def test_a_sticky_parent_and_the_users_own_group_are_no_danger(monkeypatch, cach
     cache.mkdir()
     cache.chmod(0o775)
     cache.parent.chmod(0o1777)
-    assert compiler._use_private_caches() == cache
+    assert compile_cache.use_private_caches() == cache

@@ -69,7 +69,7 @@ class Checked:
     def __init__(self, runner, weight=1.0):
         self.runner, self._module, self._state, self._count = runner, Accumulate(weight), None, 0
 
-    def run(self, calls, plan=Plan(), rows=3, offset=None):  # noqa: B008 - it is frozen
+    def run(self, calls, plan=Plan(), rows=3, offset=None):
         for _ in range(calls):
             self._count += 1
             image = frame(self._count, rows).image
