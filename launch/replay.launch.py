@@ -1,4 +1,4 @@
-"""Plays a source as the camera, and runs depth.launch.py and features.launch.py on it."""
+"""Plays a source as the camera, and runs perception.launch.py on it."""
 
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument
@@ -8,14 +8,13 @@ from surgical_perception.camera.options import HELP
 from surgical_perception.ros import launching
 from surgical_perception.ros.parameters import (
     LAUNCH_ARGUMENTS,
-    DepthParameters,
-    FeatureParameters,
+    PerceptionParameters,
     ReplayParameters,
 )
 
 
 def generate_launch_description() -> LaunchDescription:
-    # replay_node applies these, and its CameraInfo tells the other nodes the outcome.
+    # replay_node applies these, and its CameraInfo tells perception_node the outcome.
     specs = ReplayParameters.specs()
     applied = {name: specs[name].default_text for name in (*HELP, "frame_id")}
     applied["packing"] = PythonExpression(
@@ -24,17 +23,14 @@ def generate_launch_description() -> LaunchDescription:
     return LaunchDescription(
         [
             *launching.arguments(
-                ReplayParameters, DepthParameters, FeatureParameters, leave_out={"wait_for", "use_sim_time"}
+                ReplayParameters, PerceptionParameters, leave_out={"wait_for", "use_sim_time"}
             ),
             DeclareLaunchArgument(
                 "use_sim_time",
                 default_value=LaunchConfiguration("clock"),
                 description=LAUNCH_ARGUMENTS["use_sim_time"].description,
             ),
-            launching.include("depth.launch.py", **applied),
-            launching.include(
-                "features.launch.py", weights=LaunchConfiguration("matcher_weights"), rviz="false", **applied
-            ),
-            launching.node("replay_node", ReplayParameters, wait_for="depth_node,feature_node"),
+            launching.include("perception.launch.py", **applied),
+            launching.node("replay_node", ReplayParameters, wait_for="perception_node"),
         ]
     )

@@ -9,16 +9,27 @@ if TYPE_CHECKING:
     from surgical_perception.errors import UserError
     from surgical_perception.perception.matcher import Matcher
     from surgical_perception.perception.mono_depth import MonoDepth
+    from surgical_perception.perception.pipeline import Pipeline
     from surgical_perception.perception.stereo_depth import StereoDepth
     from surgical_perception.perception.tracker import Tracker
 
-__all__ = ["Calibration", "Matcher", "MonoDepth", "StereoCalibration", "StereoDepth", "Tracker", "UserError"]
+__all__ = [
+    "Calibration",
+    "Matcher",
+    "MonoDepth",
+    "Pipeline",
+    "StereoCalibration",
+    "StereoDepth",
+    "Tracker",
+    "UserError",
+]
 
 # Loaded on first use, so that `--help` and launch files do not wait for torch.
 _MODULES = {
     "Calibration": "camera.calibration",
     "Matcher": "perception.matcher",
     "MonoDepth": "perception.mono_depth",
+    "Pipeline": "perception.pipeline",
     "StereoCalibration": "camera.stereo_calibration",
     "StereoDepth": "perception.stereo_depth",
     "Tracker": "perception.tracker",

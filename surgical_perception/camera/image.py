@@ -1,5 +1,6 @@
 """What counts as an image, and how one becomes a network's input."""
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,6 +28,44 @@ def check_image(image: np.ndarray, calibration: Calibration | None = None) -> No
 def to_grey(images: Tensor) -> Tensor:
     """RGB (B, 3, H, W) to luma (B, 1, H, W)."""
     return 0.299 * images[:, :1] + 0.587 * images[:, 1:2] + 0.114 * images[:, 2:]
+
+
+def grey_pixels(pixels: Tensor) -> Tensor:
+    """uint8 (H, W, 3 or 1) to luma (H, W, 1)."""
+    if pixels.shape[2] == 1:
+        return pixels
+    if not pixels.is_cuda:
+        return torch.from_numpy(cv2.cvtColor(pixels.numpy(), cv2.COLOR_RGB2GRAY))[..., None]
+    return as_pixels(to_grey(pixels[None].permute(0, 3, 1, 2).float()))
+
+
+def shrink_pixels(pixels: Tensor, size: tuple[int, int]) -> Tensor:
+    """uint8 (H, W, C) to (h, w, C). Squares are averaged first, so that little is aliased, and quickly."""
+    while pixels.shape[0] >= 2 * size[0] and pixels.shape[1] >= 2 * size[1]:
+        pixels = _resized(pixels, (pixels.shape[0] // 2, pixels.shape[1] // 2))
+    if pixels.shape[1] >= 2 * size[1] or pixels.shape[0] >= 2 * size[0]:
+        halved = (
+            side // 2 if side >= 2 * least else side for side, least in zip(pixels.shape, size, strict=False)
+        )
+        pixels = _resized(pixels, (next(halved), next(halved)))
+    return pixels if pixels.shape[:2] == size else _resized(pixels, size)
+
+
+def _resized(pixels: Tensor, size: tuple[int, int]) -> Tensor:
+    """Bilinear, which to half the size is the mean of each square."""
+    if not pixels.is_cuda:
+        return torch.from_numpy(cv2.resize(pixels.numpy(), size[::-1])).view(*size, -1)
+    return as_pixels(F.interpolate(pixels[None].permute(0, 3, 1, 2).float(), size, mode="bilinear"))
+
+
+def as_planes(pixels: Tensor) -> Tensor:
+    """uint8 (H, W, C) to float (1, C, H, W) in 0..1."""
+    return pixels[None].permute(0, 3, 1, 2).to(torch.float32, memory_format=torch.contiguous_format).div_(255)
+
+
+def as_pixels(levels: Tensor) -> Tensor:
+    """Float (1, C, H, W) in 0..255 to uint8 (H, W, C)."""
+    return (levels[0].permute(1, 2, 0) + 0.5).to(torch.uint8, memory_format=torch.contiguous_format)
 
 
 def shrink(image: Tensor, height: int, width: int) -> Tensor:

@@ -4,16 +4,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from surgical_perception.camera.image import as_pixels
 from surgical_perception.camera.lens import remap
 from surgical_perception.camera.resample import sample_at
 
 
 def rectify(image: Tensor, pixels: Tensor) -> Tensor:
-    """uint8 (H, W, 3) to the same, black where the raw image has nothing."""
+    """uint8 (H, W, C) to the same, black where the raw image has nothing."""
     if not image.is_cuda:  # OpenCV is ten times faster than torch here.
-        return torch.from_numpy(remap(image.numpy(), pixels.numpy()))
-    planes = sample_at(image[None].permute(0, 3, 1, 2).float(), pixels[None], image.shape[:2])
-    return (planes[0].permute(1, 2, 0) + 0.5).to(torch.uint8, memory_format=torch.contiguous_format)
+        return torch.from_numpy(remap(image.numpy(), pixels.numpy())).view(image.shape)
+    return as_pixels(sample_at(image[None].permute(0, 3, 1, 2).float(), pixels[None], image.shape[:2]))
 
 
 def rectify_mask(mask: Tensor, pixels: Tensor) -> Tensor:

@@ -56,22 +56,16 @@ def demo(
             if count:
                 progress.update(task, completed=count, description="Receiving depth")
 
-        # The demo is over before compiling could pay off.
-        common: dict[str, Value] = {
-            "mode": mode,
-            "device": device,
-            "backbone": backbone or "",
-            "compile": False,
-        }
-        matcher = str(matcher_weights or "")
         parameters: dict[str, dict[str, Value]] = {
             "replay_node": {"source": source, "mode": mode},
-            "depth_node": {
-                **common,
+            "perception_node": {
+                "mode": mode,
+                "device": device,
+                "backbone": backbone or "",
                 "weights": str(weights or ""),
-                "matcher_weights": matcher,
+                "matcher_weights": str(matcher_weights or ""),
+                "compile": False,  # The demo is over before it could pay off.
             },
-            "feature_node": {**common, "weights": matcher},
         }
         result = run_demo(parameters, frames, show)
     height, width = result.depth.shape

@@ -18,6 +18,7 @@ from surgical_perception.cli.options import (
     Packing,
     Rectification,
     SourceName,
+    StereoWeights,
     SwapEyes,
     camera_options,
     output_name,
@@ -43,8 +44,9 @@ def depth(
         Path | None, Option(help="The monocular model's; implies mono.", show_default="the shipped one")
     ] = None,
     matcher_weights: Annotated[
-        Path | None, Option(help="The stereo matcher's.", show_default="the shipped one")
+        Path | None, Option(help="The matcher's.", show_default="the shipped one")
     ] = None,
+    stereo_weights: StereoWeights = None,
     backbone: Backbone = None,
     device: Device = "auto",
 ) -> None:
@@ -57,10 +59,8 @@ def depth(
     from surgical_perception.cli.cameras import uses_both_eyes
     from surgical_perception.cli.depth_writer import DepthWriter, require_empty
     from surgical_perception.cli.findings import Findings
-    from surgical_perception.cli.frame_loop import each_frame
-    from surgical_perception.perception.mono_depth import MonoDepth, MonoDepthResult
-    from surgical_perception.perception.stereo_depth import StereoDepth, StereoDepthResult
-    from surgical_perception.runtime.device import describe_device
+    from surgical_perception.cli.frame_loop import each_result
+    from surgical_perception.perception.pipeline import Pipeline
     from surgical_perception.sources import open_source
 
     if weights and mode is Mode.stereo:
@@ -68,36 +68,26 @@ def depth(
     frames = open_source(source, stereo=mode is Mode.stereo, **camera_options(context))
     out = out or output_name(source, "_depth")
     require_empty(out)
-    model: MonoDepth | StereoDepth
-    if uses_both_eyes(frames, Mode.mono if weights else mode):
-        model = StereoDepth(
-            frames.require_rig(),
-            weights=matcher_weights,
-            backbone=backbone,
-            device=device,
-            max_scale_doubt=max_scale_doubt,
-            max_vertical_error=max_vertical_error,
-        )
-    else:
-        model = MonoDepth(frames.calibration, weights=weights, backbone=backbone, device=device)
-        model.checker.looks_for_two_eyes = packing == "auto" and not frames.is_stereo
-    is_metric = isinstance(model, StereoDepth) or model.is_metric
-
-    findings = Findings(source, "depth")
+    stereo = uses_both_eyes(frames, Mode.mono if weights else mode)
+    pipeline = Pipeline(
+        frames.rig if stereo else frames.calibration,
+        ["depth"],
+        device,
+        weights=weights,
+        matcher_weights=matcher_weights,
+        stereo_weights=stereo_weights,
+        backbone=backbone,
+        max_scale_doubt=max_scale_doubt,
+        max_vertical_error=max_vertical_error,
+    )
+    pipeline.view_checker.looks_for_two_eyes = packing == "auto" and not frames.is_stereo
+    is_metric, findings = pipeline.is_metric, Findings(source, "depth")
     with DepthWriter(out, is_metric, frames.rate_hz) as writer:
-        for frame in each_frame(frames, describe_device(model.device)):
-            result: MonoDepthResult | StereoDepthResult
-            if isinstance(model, StereoDepth):
-                assert frame.rig and frame.right is not None  # The source refuses a frame that loses them.
-                model.rig = frame.rig
-                result = model(frame.image, frame.right)
-            else:
-                model.calibration = frame.calibration
-                if is_metric and not model.is_metric:
-                    raise UserError(f"the weights are not metric for the camera of frame {frame.name}")
-                result = model(frame.image)
+        for frame, result in each_result(frames, pipeline, stereo, ["image", "depth"]):
+            if is_metric and not result.is_metric:
+                raise UserError(f"the weights are not metric for the camera of frame {frame.name}")
             findings.note(frame.name, result.check)
-            if not result.check.problem:
+            if result.depth is not None and not result.check.problem:
                 writer.write(frame.name, result.image, result.depth)
         findings.conclude()
     unit = "in metres" if is_metric else "of unknown scale, not metres"

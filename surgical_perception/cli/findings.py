@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 
 from surgical_perception.errors import UserError
-from surgical_perception.perception.verdict import Cause, Check
+from surgical_perception.perception.checks.verdict import Cause, Check
 
 
 class Findings:

@@ -1,18 +1,23 @@
 """A command's pass over a source."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from surgical_perception.cli.display import track
+from surgical_perception.perception.pipeline import Pipeline, Result
+from surgical_perception.runtime.device import describe_device
 from surgical_perception.sources import Frame, Source
 
 
-def each_frame(source: Source, description: str) -> Iterator[Frame]:
+def each_result(
+    source: Source, pipeline: Pipeline, stereo: bool, fields: Collection[str]
+) -> Iterator[tuple[Frame, Result]]:
     """With a progress bar. At the end it prints the rate, without the first frame and its warm-up."""
-    count, first_done_s = 0, 0.0
+    count, first_done_s, description = 0, 0.0, describe_device(pipeline.device)
     for count, frame in enumerate(track(_read_ahead(source), description, source.frame_count), start=1):
-        yield frame
+        pipeline.calibration = frame.rig if stereo else frame.calibration
+        yield frame, pipeline.run(frame.image, frame.right if stereo else None, fields)
         if count == 1:
             first_done_s = time.monotonic()
     if count > 1:

@@ -18,6 +18,7 @@ from surgical_perception.cli import (
     train,
 )
 from surgical_perception.errors import UserError
+from surgical_perception.runtime.memory import reuse_freed_memory
 from surgical_perception.runtime.threads import spin_briefly
 
 app = typer.Typer(
@@ -43,6 +44,7 @@ app.command()(export.export)
 def tune_process(context: typer.Context) -> None:
     if context.invoked_subcommand != "benchmark":  # whose peers keep torch's defaults
         spin_briefly()
+        reuse_freed_memory()
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from surgical_perception.camera import options as camera
 
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Weights = Annotated[Path | None, Option(help="A weights file.", show_default="the shipped one")]
+StereoWeights = Annotated[Path | None, Option(help="The stereo network's.", show_default="the shipped one")]
 Backbone = Annotated[
     str | None, Option(help="A DINOv2 folder or hub name.", show_default="facebook/dinov2-*")
 ]

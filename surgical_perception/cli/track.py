@@ -58,9 +58,8 @@ def track(
 
     from surgical_perception.cli.cameras import uses_both_eyes
     from surgical_perception.cli.findings import Findings
-    from surgical_perception.cli.frame_loop import each_frame
+    from surgical_perception.cli.frame_loop import each_result
     from surgical_perception.perception.tracker import Tracker
-    from surgical_perception.runtime.device import describe_device
     from surgical_perception.sources import open_source
 
     frames = open_source(source, stereo=mode is Mode.stereo, **camera_options(context))
@@ -68,6 +67,7 @@ def track(
     require_new_file(out)
     stereo = uses_both_eyes(frames, mode)
     tracker = Tracker(
+        frames.rig if stereo else frames.calibration,
         weights=weights,
         backbone=backbone,
         device=device,
@@ -81,9 +81,9 @@ def track(
     findings = Findings(source, "x, y and z")
     with result_file(out) as table:
         print(*columns, sep=",", file=table)
-        for index, frame in enumerate(each_frame(frames, describe_device(tracker.device))):
-            tracker.calibration = frame.rig if stereo else frame.calibration
-            tracks = tracker(frame.image, frame.right if stereo else None)
+        for index, (frame, result) in enumerate(each_result(frames, tracker, stereo, ["tracks"])):
+            tracks = result.tracks
+            assert tracks
             values = (tracks.ids, tracks.ages, tracks.points, tracks.scores, tracks.points_right, tracks.xyz)
             rows = np.column_stack([np.full(len(tracks.ids), index), *values])[:, : len(columns)]
             table.write(line * len(rows) % tuple(rows.ravel().tolist()))  # np.savetxt takes twice as long.

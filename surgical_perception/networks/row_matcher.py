@@ -31,7 +31,10 @@ class Choice(NamedTuple):
         best, top = self.candidates[:, :1], self.logits[:, :1]
         for index in range(1, self.logits.shape[1]):
             logit = self.logits[:, index : index + 1]
-            best, top = torch.where(logit > top, self.candidates[:, index : index + 1], best), top.maximum(logit)
+            best, top = (
+                torch.where(logit > top, self.candidates[:, index : index + 1], best),
+                top.maximum(logit),
+            )
         return best
 
 
@@ -55,7 +58,9 @@ def row_costs(left: Tensor, right: Tensor, start_px: Tensor, stride: int) -> Ten
     """Each cell times those in its window of the same row: (B, C, h, w) twice to (B, h, w, bins)."""
     batch, channels, height, width = left.shape
     bins, padded = RANGE_PX // stride, width + -width % _TILE
-    columns = torch.arange(padded + bins, device=left.device) - (bins - 1) - (start_px // stride).view(-1, 1, 1)
+    columns = (
+        torch.arange(padded + bins, device=left.device) - (bins - 1) - (start_px // stride).view(-1, 1, 1)
+    )
     inside = ((columns >= 0) & (columns < width)).to(right.dtype) / channels
     theirs = _in_rows(right, columns.expand(-1, height, -1)) * inside[..., None]
     ours = F.pad(left.permute(0, 2, 3, 1), (0, 0, 0, padded - width)).unflatten(2, (-1, _TILE))
@@ -120,7 +125,11 @@ class RowMatcher(nn.Module):
         self.down16, self.down32 = _convs(32, (64, 4), (64, 3)), _convs(64, (96, 4))
         self.guessed = nn.Conv2d(_BINS, 96, 1)
         self.down64 = _convs(96, (128, 3), (128, 3), (96, 1))
-        self.up32, self.up16, self.up8 = _convs(96, (96, 3), (64, 1)), _convs(64, (64, 3), (32, 1)), _convs(32, (32, 3))
+        self.up32, self.up16, self.up8 = (
+            _convs(96, (96, 3), (64, 1)),
+            _convs(64, (64, 3), (32, 1)),
+            _convs(32, (32, 3)),
+        )
         self.wide_bins, self.bins, self.sub_bin = _head(64, _BINS, 1), _head(32, _BINS, 3), _head(32, 1, 1)
         self.log_sharpness = nn.Parameter(torch.tensor([0.7, 1.6, 2.0]))
 
@@ -152,7 +161,9 @@ class RowMatcher(nn.Module):
         fine = self._refine(middle.best(), start_px, at2[:batch], at2[batch:], hidden4)
         return RowMatch(*fine, bin_logits, coarse, costs4, middle)
 
-    def _search(self, costs: Tensor, finer: Tensor, image: Tensor, light: Tensor, guess: Tensor) -> tuple[Tensor, ...]:
+    def _search(
+        self, costs: Tensor, finer: Tensor, image: Tensor, light: Tensor, guess: Tensor
+    ) -> tuple[Tensor, ...]:
         """The whole window at 1/8, with the context of most of the image."""
         bins = torch.arange(_BINS, device=costs.device)
         bump = (1 - (guess - bin_disparities(bins, 8).view(-1, 1, 1)).abs() / 16).clamp(min=0).nan_to_num()
@@ -166,7 +177,9 @@ class RowMatcher(nn.Module):
 
         sharpness = self.log_sharpness.exp()
         wide = self.wide_bins(at16) + sharpness[1] * F.avg_pool2d(F.avg_pool2d(costs, 2), 3, 1, 1)
-        logits = (self.bins(hidden) + sharpness[0] * costs + resize_like(wide, costs)).permute(0, 2, 3, 1).float()
+        logits = (
+            (self.bins(hidden) + sharpness[0] * costs + resize_like(wide, costs)).permute(0, 2, 3, 1).float()
+        )
         # The mean around the peak alone, as one over two surfaces would lie between them.
         around = (logits.max(3, keepdim=True).indices + bins[:3] - 1).clamp(0, _BINS - 1)
         mean = (logits.gather(3, around).softmax(3) * around).sum(3)
@@ -215,7 +228,12 @@ class RowMatcher(nn.Module):
         to_nearest, to_farthest, within_3px = F.pixel_shuffle(head[:, :12], 2).split(1, dim=1)
         surfaces = [_blended(own + step), *(F.interpolate(x, scale_factor=2) for x in (nearest, farthest))]
         logits = [F.interpolate(stay + 1, scale_factor=2), to_nearest, to_farthest]
-        return Choice(torch.cat(surfaces, dim=1), 2 * torch.cat(logits, dim=1)), 2 * within_3px, 2 * within_1px, vertical
+        return (
+            Choice(torch.cat(surfaces, dim=1), 2 * torch.cat(logits, dim=1)),
+            2 * within_3px,
+            2 * within_1px,
+            vertical,
+        )
 
 
 def _blended(disparity: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from surgical_perception.camera.pairing import Pairing
 from surgical_perception.ros.matching_subscription import MatchingSubscription
-from surgical_perception.ros.parameters import PerceptionParameters
+from surgical_perception.ros.parameters import ModelParameters
 from surgical_perception.ros.report import Report
 from surgical_perception.ros.topics import (
     EyeTopics,
@@ -41,7 +41,7 @@ class Shot(NamedTuple):
 
 class CameraInput:
     def __init__(
-        self, node: Node, settings: PerceptionParameters, report: Report, on_shot: Callable[[Shot], None]
+        self, node: Node, settings: ModelParameters, report: Report, on_shot: Callable[[Shot], None]
     ) -> None:
         self._node, self._settings, self._report, self._on_shot = node, settings, report, on_shot
         self._setup = CameraSetup(settings.camera_options())

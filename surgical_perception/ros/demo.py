@@ -1,4 +1,4 @@
-"""The replay, depth and feature nodes on one source, until enough depth has come."""
+"""replay_node and perception_node on one source, until enough depth has come."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sensor_msgs.msg import Image, PointCloud2
 
-from surgical_perception.ros import feature_node
-from surgical_perception.ros.depth_node import METRIC, RELATIVE
+from surgical_perception.ros.outputs import FEATURE_PREVIEW, MATCHES, METRIC, RELATIVE
 from surgical_perception.ros.parameters import Value
 from surgical_perception.ros.processes import node_command
 from surgical_perception.ros.watching import Stream, watching
@@ -30,14 +29,14 @@ def run_demo(
     """`parameters` are by node. Ends after `frames` depth images, which must be two or more."""
     nodes = {
         **parameters,
-        "replay_node": {**parameters["replay_node"], "wait_for": "depth_node,feature_node"},
+        "replay_node": {**parameters["replay_node"], "wait_for": "perception_node"},
     }
     with watching() as watcher:
         for name, values in nodes.items():
             watcher.start(node_command(name, watcher.get_namespace(), values))
         depth, color = (watcher.measure(Image, METRIC + name, RELATIVE + name) for name in ("image", "color"))
-        features = watcher.measure(PointCloud2, feature_node.MATCHES)
-        tracks = watcher.measure(Image, feature_node.PREVIEW)
+        features = watcher.measure(PointCloud2, MATCHES)
+        tracks = watcher.measure(Image, FEATURE_PREVIEW)
 
         def is_done() -> bool:
             on_progress(len(depth.arrivals_s))

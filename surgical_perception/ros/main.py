@@ -1,6 +1,5 @@
 """A node's process: set-up, signals, errors in one line, and the exit."""
 
-import os
 import signal
 import sys
 import traceback
@@ -14,6 +13,7 @@ from surgical_perception.ros.process_tuning import tune_process
 NODES = {
     "depth_node": "DepthNode",
     "feature_node": "FeatureNode",
+    "perception_node": "PerceptionNode",
     "replay_node": "ReplayNode",
     "rviz_node": "RvizNode",
 }
@@ -34,10 +34,9 @@ def run_node(name: str) -> NoReturn:
         print(f"{name}: error: {explain_import_error(error)}", file=sys.stderr)
     except Exception:
         traceback.print_exc()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    # A normal exit would wait for, or crash under, a thread that is still loading or compiling.
-    os._exit(status)
+    for number in (signal.SIGINT, signal.SIGTERM):  # Python drops its handlers before it has ended.
+        signal.signal(number, signal.SIG_IGN)
+    sys.exit(status)
 
 
 def explain_import_error(error: ImportError) -> str:
@@ -73,7 +72,7 @@ def _spin(name: str, signals: list[int]) -> None:
         while not signals and not node.stopping.is_set():
             executor.spin_once(timeout_sec=0.1)
     finally:
-        node.stopping.set()
+        node.stop()
         node.destroy_node()
         rclpy.shutdown()
     if node.failure:

@@ -18,6 +18,8 @@ from rclpy.timer import Timer
 from surgical_perception.errors import UserError
 from surgical_perception.ros.parameters import NodeParameters, Spec
 
+STOP_LIMIT_S = 10.0  # for a thread that is stuck in a download or a driver
+
 ParametersT = TypeVar("ParametersT", bound=NodeParameters)
 
 
@@ -29,6 +31,7 @@ class BaseNode(Node, ABC, Generic[ParametersT]):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
         self.failure: Exception | None = None
 
     @abstractmethod
@@ -45,19 +48,28 @@ class BaseNode(Node, ABC, Generic[ParametersT]):
         """Called on the executor, for what is not read from `settings` anew each time."""
 
     def start_thread(self, work: Callable[[], None]) -> threading.Thread:
-        """An error in `work` ends the node."""
+        """`work` must return soon after `stopping` is set."""
+        thread = threading.Thread(target=self.ending_the_node_on_error(work), name=work.__name__, daemon=True)
+        self._threads.append(thread)
+        thread.start()
+        return thread
 
-        def run() -> None:
+    def ending_the_node_on_error(self, work: Callable[..., None]) -> Callable[..., None]:
+        def run(*arguments: Any) -> None:
             try:
-                work()
+                work(*arguments)
             except Exception as error:
                 if not self.stopping.is_set():
                     self.failure = error
                     self.stopping.set()
 
-        thread = threading.Thread(target=run, name=work.__name__, daemon=True)
-        thread.start()
-        return thread
+        return run
+
+    def stop(self) -> None:
+        """Ends and joins the node's threads."""
+        self.stopping.set()
+        for thread in self._threads:
+            thread.join(STOP_LIMIT_S)
 
     def every(self, period_s: float, callback: Callable[[], None]) -> Timer:
         """A timer that also runs while simulated time stands still."""

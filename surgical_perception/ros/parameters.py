@@ -19,6 +19,10 @@ from surgical_perception.errors import UserError
 Value = str | bool | int | float
 
 STEREO_EYES = ("left", "right")
+_PIPELINE_OPTIONS = (
+    *("device", "compile", "backbone", "weights", "matcher_weights", "stereo_weights"),
+    *("working_px", "tracking_px", "max_tracks"),
+)
 _MATCHER_WEIGHTS = "The matcher's weights file. If empty, the shipped one."
 
 
@@ -97,7 +101,7 @@ class NodeParameters:
 
 
 @dataclass(frozen=True)
-class PerceptionParameters(NodeParameters):
+class ModelParameters(NodeParameters):
     """What the nodes that run a model on a camera have."""
 
     max_vertical_error: float = parameter(
@@ -115,19 +119,19 @@ class PerceptionParameters(NodeParameters):
     backbone: str = parameter(
         "", "DINOv2 as a folder or a Hugging Face name. If empty, the one the weights name."
     )
+    stereo_weights: str = parameter("", "The stereo network's weights file. If empty, the shipped one.")
     device: str = parameter("auto", "auto, cpu, cuda or cuda:N. A device that is missing is an error.")
     compile: bool = parameter(True, "On CUDA, compile the model in the background while frames flow.")
     diagnostics_period_s: float = parameter(
         1.0, "Seconds between reports on /diagnostics.", limits=(0.05, 60), live=True
     )
 
-    def model_options(self) -> dict[str, Any]:
-        """The arguments that every model takes."""
-        return {"backbone": self.backbone or None, "device": self.device, "compile": self.compile}
+    def pipeline_options(self) -> dict[str, Any]:
+        return {name: value for name in _PIPELINE_OPTIONS if (value := getattr(self, name, "")) != ""}
 
 
 @dataclass(frozen=True)
-class DepthParameters(PerceptionParameters):
+class DepthParameters(ModelParameters):
     weights: str = parameter("", "The monocular model's weights file. If empty, the shipped one.")
     matcher_weights: str = parameter("", _MATCHER_WEIGHTS)
     working_px: int = parameter(
@@ -141,14 +145,27 @@ class DepthParameters(PerceptionParameters):
 
 
 @dataclass(frozen=True)
-class FeatureParameters(PerceptionParameters):
-    weights: str = parameter("", _MATCHER_WEIGHTS)
+class _TrackParameters(ModelParameters):
     max_tracks: int = parameter(TRACKS, "The most features in a frame.", limits=(1, MAX_TRACKS))
     tracking_px: int = parameter(
         TRACKING_PX,
         "The tracker shrinks images to the pixels of a 5:4 one this wide.",
         limits=(MIN_WORKING_PX, MAX_WORKING_PX),
     )
+
+
+@dataclass(frozen=True)
+class FeatureParameters(_TrackParameters):
+    weights: str = parameter("", _MATCHER_WEIGHTS)
+
+    def pipeline_options(self) -> dict[str, Any]:
+        options = super().pipeline_options()
+        return {"matcher_weights": options.pop("weights", None), **options}
+
+
+@dataclass(frozen=True)
+class PerceptionParameters(_TrackParameters, DepthParameters):
+    pass
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import queue
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from surgical_perception.sources import Frame, Source, open_source
 from surgical_perception.sources.bag_topics import stamp_ns_at
 from surgical_perception.sources.truth import Truth, rectified_truth
 
+_POLL_S = 0.1
 _READ_AHEAD_FRAMES = 25
 _READ_AHEAD_LIMIT_S = 0.5  # once all else is ready: a slow source starts haltingly rather than late
 # A subscriber that is already running may stay unseen until DDS announces it again, which it does every 3 s.
@@ -74,10 +76,10 @@ class ReplayNode(BaseNode[ReplayParameters]):
         reader = None if self._truth_on_demand else self.start_thread(self._read)
         deadline_s = started_s + self.settings.wait_limit_s
         self._wait_for_nodes(deadline_s)
-        _wait_until(lambda: time.monotonic() > started_s + _DISCOVERY_S, deadline_s)
+        self._wait_until(lambda: time.monotonic() > started_s + _DISCOVERY_S, deadline_s)
         running_reader = reader or self.start_thread(self._read)
         deadline_s = min(deadline_s, time.monotonic() + _READ_AHEAD_LIMIT_S)
-        _wait_until(lambda: self._cues.full() or not running_reader.is_alive(), deadline_s)
+        self._wait_until(lambda: self._cues.full() or not running_reader.is_alive(), deadline_s)
         self._publish_info(self._source.camera.eyes, self._header_at(0))
         _wait_for_delivery(self._infos, _START_LIMIT)
         topics = " and ".join(publisher.topic_name for publisher in self._images)
@@ -127,15 +129,17 @@ class ReplayNode(BaseNode[ReplayParameters]):
                 for frame in self._source:
                     if previous_s is not None:
                         gap_s = frame.time_s - previous_s
-                    self._cues.put(self._cue_for(frame, gap_s))
+                    self._queue(self._cue_for(frame, gap_s))
+                    if self.stopping.is_set():
+                        return
                     previous_s = frame.time_s
                     self._follow_truth_subscribers()
                 if not self.settings.loop:
                     break
                 gap_s = 1 / self._source.rate_hz
-            self._cues.put(None)
+            self._queue(None)
         except Exception as error:  # queued, so that the good frames before it still play
-            self._cues.put(error)
+            self._queue(error)
 
     def _follow_truth_subscribers(self) -> None:
         if self._truth_on_demand:
@@ -148,16 +152,29 @@ class ReplayNode(BaseNode[ReplayParameters]):
         return _Cue(gap_s, frame.time_s, images, frame.camera.eyes, rectified_truth(frame))
 
     def _queued_cues(self) -> Iterator[_Cue]:
-        while (cue := self._cues.get()) is not None:
-            if isinstance(cue, Exception):
-                raise cue
-            yield cue
+        while not self.stopping.is_set():
+            with suppress(queue.Empty):
+                if (cue := self._cues.get(timeout=_POLL_S)) is None:
+                    return
+                if isinstance(cue, Exception):
+                    raise cue
+                yield cue
+
+    def _queue(self, cue: _Cue | Exception | None) -> None:
+        while not self.stopping.is_set():
+            with suppress(queue.Full):
+                return self._cues.put(cue, timeout=_POLL_S)
+
+    def _wait_until(self, condition: Callable[[], bool], deadline_s: float) -> bool:
+        while not (met := condition() or self.stopping.is_set()) and time.monotonic() < deadline_s:
+            time.sleep(0.02)
+        return met
 
     def _wait_for_nodes(self, deadline_s: float) -> None:
         names = {name.strip() for name in self.settings.wait_for.split(",")} - {""}
         if names:
             self.get_logger().info(f"waiting for {', '.join(sorted(names))}")
-        if not _wait_until(lambda: names <= self._subscribed_nodes(), deadline_s):
+        if not self._wait_until(lambda: names <= self._subscribed_nodes(), deadline_s):
             missing = names - self._subscribed_nodes()
             self.get_logger().warning(
                 f"playing without {', '.join(sorted(missing))}, which did not subscribe within "
@@ -177,9 +194,3 @@ class ReplayNode(BaseNode[ReplayParameters]):
 def _wait_for_delivery(publishers: list[Publisher], limit: Duration) -> None:
     for publisher in publishers:
         publisher.wait_for_all_acked(limit)
-
-
-def _wait_until(condition: Callable[[], bool], deadline_s: float) -> bool:
-    while not (met := condition()) and time.monotonic() < deadline_s:
-        time.sleep(0.02)
-    return met

@@ -8,9 +8,8 @@ from sensor_msgs.msg import Image
 
 from surgical_perception.errors import UserError
 from surgical_perception.resources import share_path
-from surgical_perception.ros.depth_node import METRIC, RELATIVE
-from surgical_perception.ros.feature_node import PREVIEW
 from surgical_perception.ros.node import BaseNode
+from surgical_perception.ros.outputs import FEATURE_PREVIEW, METRIC, RELATIVE
 from surgical_perception.ros.parameters import NodeParameters
 from surgical_perception.ros.static_frames import StaticFrames
 
@@ -23,7 +22,7 @@ class RvizNode(BaseNode[NodeParameters]):
             raise UserError("rviz2 is not on PATH; install it (ros-$ROS_DISTRO-rviz2), or give rviz:=false")
         self._previews = [
             self.create_subscription(Image, topic, self._open, 1)
-            for topic in (f"{METRIC}preview", f"{RELATIVE}preview", PREVIEW)
+            for topic in (f"{METRIC}preview", f"{RELATIVE}preview", FEATURE_PREVIEW)
         ]
         self.get_logger().info("rviz2 opens with the first output")
 
@@ -47,7 +46,7 @@ class RvizNode(BaseNode[NodeParameters]):
             raise UserError(f"rviz2 ended with status {status}; see its messages above")
         self.stopping.set()
 
-    def destroy_node(self) -> None:
+    def stop(self) -> None:
         if self._rviz:
             self._rviz.terminate()
-        super().destroy_node()
+        super().stop()

@@ -13,6 +13,10 @@ from surgical_perception.networks.dinov2 import SIZES, Dinov2
 CHECKPOINT = "model.safetensors"
 
 
+class MissingBackbone(UserError):
+    """It is absent, or not the one that is needed."""
+
+
 def hub_name(size: str) -> str:
     return f"facebook/dinov2-{size}"
 
@@ -23,7 +27,7 @@ def find_backbone(name: str | Path) -> Path:
     if local.exists() or str(name).startswith(("/", ".", "~")):
         file = local if local.is_file() else local / CHECKPOINT
         if not file.is_file():
-            raise UserError(f"backbone {name} has no {CHECKPOINT}; give a DINOv2 folder or a hub name")
+            raise MissingBackbone(f"backbone {name} has no {CHECKPOINT}; give a DINOv2 folder or a hub name")
         return file
     try:
         cached = try_to_load_from_cache(str(name), CHECKPOINT)
@@ -33,7 +37,7 @@ def find_backbone(name: str | Path) -> Path:
         get_hf_file_metadata(hf_hub_url(str(name), CHECKPOINT))
         return Path(hf_hub_download(str(name), CHECKPOINT))
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
-        raise UserError(
+        raise MissingBackbone(
             f"backbone {name} is not a folder, is not cached and could not be downloaded "
             f"({type(error).__name__}); check the name, or run `hf download {name} {CHECKPOINT} "
             "--local-dir FOLDER` on a machine with a network and give FOLDER as the backbone"
@@ -48,10 +52,12 @@ def load_backbone(name: str | Path, size: str, input_px: int) -> Dinov2:
     try:
         checkpoint = load_file(file)
         if "embeddings.register_tokens" in checkpoint:
-            raise UserError(f"backbone {name} has registers, which Surgical-DINO does not use; {fix}")
+            raise MissingBackbone(f"backbone {name} has registers, which Surgical-DINO does not use; {fix}")
         encoder.load_checkpoint(checkpoint)
     except (SafetensorError, OSError) as error:
-        raise UserError(f"backbone {file} cannot be read ({error}); {fix}") from error
+        raise MissingBackbone(f"backbone {file} cannot be read ({error}); {fix}") from error
     except (KeyError, RuntimeError) as error:
-        raise UserError(f"backbone {name} is not the DINOv2-{size} that these weights need; {fix}") from error
+        raise MissingBackbone(
+            f"backbone {name} is not the DINOv2-{size} that these weights need; {fix}"
+        ) from error
     return encoder

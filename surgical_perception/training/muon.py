@@ -37,7 +37,9 @@ class MuonAndAdamW(torch.optim.AdamW):
             torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
             ahead = [x.flatten(1) for x in torch._foreach_lerp(gradients, momenta, _MOMENTUM)]
             columns = max(x.shape[1] for x in ahead)
-            updates = _orthogonal(torch.stack([F.pad(x, (0, columns - x.shape[1], 0, rows - len(x))) for x in ahead]))
+            updates = _orthogonal(
+                torch.stack([F.pad(x, (0, columns - x.shape[1], 0, rows - len(x))) for x in ahead])
+            )
             torch._foreach_mul_(weights, 1 - rate * decay)
             for weight, update, x in zip(weights, updates, ahead, strict=True):
                 size = _LIKE_ADAM * max(x.shape) ** 0.5

@@ -18,7 +18,9 @@ def spoil(dice: Dice, pairs: Pairs, harshness: float = 1.0) -> tuple[Pairs, Tens
     black = lens.random_black(dice)[:, :1]
     # Neighbouring frames of a video look alike; views far apart do not.
     difference = harshness * dice.uniform(0, 1.3, 1, 1, 1) ** 2
-    sigma = torch.where(dice.chance(0.4 * harshness), dice.uniform(5, 42 * harshness), dice.log_uniform(0.3, 6))
+    sigma = torch.where(
+        dice.chance(0.4 * harshness), dice.uniform(5, 42 * harshness), dice.log_uniform(0.3, 6)
+    )
 
     def view(image: Tensor) -> Tensor:
         light = dice.clouds(1, 4, *size) * dice.uniform(0, 0.25, 1, 1, 1)

@@ -91,16 +91,16 @@ def still_views(dice: Dice, bank: Tensor, flow: Tensor, least_step: float = 0.55
     still = bank[dice.index(len(bank))] / 255
     angle = dice.normal(0.2) + torch.pi / 2 * dice.index(4) * dice.chance(0.4)
     turn = torch.stack([angle.cos(), angle.sin(), -angle.sin(), angle.cos()], dim=1).view(-1, 1, 2, 2)
-    step = dice.log_uniform(least_step, least_step * 1.5 / 0.55, 1, 1, 1) * dice.log_uniform(0.85, 1.25, 1, 1, 2)
+    step = dice.log_uniform(least_step, least_step * 1.5 / 0.55, 1, 1, 1) * dice.log_uniform(
+        0.85, 1.25, 1, 1, 2
+    )
     step = step * (1 - 2 * dice.chance(0.5, 1, 1, 2).float())
     centre = dice.uniform(-0.3, 0.3, 1, 1, 2)
     # Half the time a view runs off the still into black, as a warped photograph does.
     black_outside = dice.chance(0.5, 1, 1, 1)
 
     def view(pixels: Tensor) -> Tensor:
-        source = (
-            (pixels - centres.mean((2, 3), keepdim=True)).permute(0, 2, 3, 1) * step
-        ) @ turn
+        source = ((pixels - centres.mean((2, 3), keepdim=True)).permute(0, 2, 3, 1) * step) @ turn
         grid = torch.stack([source[..., i] * (2 / _STILL_SIZE[i]) for i in range(2)], dim=-1) + centre
         seen = F.grid_sample(still, grid, padding_mode="reflection", align_corners=False)
         return seen * ~(black_outside & (grid.abs().amax(-1)[:, None] > 1))
@@ -136,7 +136,9 @@ def _render_pair(dice: Dice, scenes: Scenes, size: tuple[int, int], stereo: bool
     # A window of a larger image, whose principal point lies anywhere.
     pixels, least_focal_px = cell_centres(*size, 1, dice.device), size[1] * 260 / WIDTH
     focal_px = dice.log_uniform(least_focal_px, least_focal_px + 360, 1, 1, 1)
-    centre_a = pixels.mean((2, 3), keepdim=True) + dice.uniform(-0.4, 0.4, 2, 1, 1) * (focal_px - least_focal_px)
+    centre_a = pixels.mean((2, 3), keepdim=True) + dice.uniform(-0.4, 0.4, 2, 1, 1) * (
+        focal_px - least_focal_px
+    )
     pose = torch.eye(4, device=dice.device).repeat(dice.batch, 1, 1)
     if stereo:
         pose[:, 0, 3] = dice.log_uniform(0.025, 0.2)
@@ -149,9 +151,7 @@ def _render_pair(dice: Dice, scenes: Scenes, size: tuple[int, int], stereo: bool
         pose[:, :3, :3] = rotation(reach * torch.cat([dice.normal(0.04, 2), dice.normal(0.2, 1)], dim=1))
         centre_b = centre_a
 
-    rays_a, rays_b = (
-        ((pixels - c) / focal_px).permute(0, 2, 3, 1) for c in (centre_a, centre_b)
-    )
+    rays_a, rays_b = (((pixels - c) / focal_px).permute(0, 2, 3, 1) for c in (centre_a, centre_b))
     a = scenes.render(rays_a)
     b = scenes.render(rays_b, pose, torch.eye(4, device=dice.device).expand_as(pose) if stereo else None)
     points = F.pad(rays_a, (0, 1), value=1) * a.depth[:, 0, ..., None]

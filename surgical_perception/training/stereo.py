@@ -101,7 +101,9 @@ class RowMatcherTask:
         self._network.train()
         disparity = match.fine.best()
         error = (disparity - batch.truth).abs()
-        errors = {f"over_{px}px": (error[batch.visible > 0] > px).float().mean().item() for px in (0.25, 1, 3)}
+        errors = {
+            f"over_{px}px": (error[batch.visible > 0] > px).float().mean().item() for px in (0.25, 1, 3)
+        }
         shown = [batch.left, batch.truth / RANGE_PX, disparity / RANGE_PX, match.within_3px.sigmoid()]
         grey = (torch.cat(shown, dim=3)[:6].flatten(0, 2).clamp(0, 1) * 255).byte().cpu().numpy()
         return Validation(errors, np.dstack([grey] * 3))
@@ -119,7 +121,9 @@ class RowMatcherTask:
         rendered_count = round(_RENDERED_SHARE * count)
         chosen = Dice(seed, rendered_count, self._device).index(len(self._rendered.a))
         rendered = Pairs(*(x[chosen].float() for x in self._rendered))
-        layered = layered_pairs(Dice(seed + 1, count - rendered_count, self._device), self._bank, self.recipe.size)
+        layered = layered_pairs(
+            Dice(seed + 1, count - rendered_count, self._device), self._bank, self.recipe.size
+        )
         return _spoiled(Dice(seed + 2, count, self._device), Pairs.joined([rendered, layered]))
 
 

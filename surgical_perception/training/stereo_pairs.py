@@ -60,15 +60,21 @@ def _relief(dice: Dice, pixels: Tensor, bumpiness: float) -> Tensor:
     height, width = pixels.shape[2:]
     strength = dice.log_uniform(0.25, 2.5, 1, 1, 1)
     for cells, height_px in ((4, 5.0), (10, 1.5), (28, 0.35)):
-        relief = relief + strength * dice.uniform(0, height_px, 1, 1, 1) * dice.clouds(1, cells, height, width)
+        relief = relief + strength * dice.uniform(0, height_px, 1, 1, 1) * dice.clouds(
+            1, cells, height, width
+        )
     # Folds: creases where two smooth parts meet.
-    return relief + strength * dice.uniform(-6, 6, 1, 1, 1).clamp(min=0) * dice.clouds(1, 6, height, width).abs()
+    return (
+        relief + strength * dice.uniform(-6, 6, 1, 1, 1).clamp(min=0) * dice.clouds(1, 6, height, width).abs()
+    )
 
 
 def _axes(dice: Dice, size: tuple[int, int]) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
     """From pixels to those along and across a random direction. A fifth lie nearly along the rows."""
     origin = torch.cat([dice.uniform(0.1 * side, 0.9 * side, 1, 1, 1) for side in size[::-1]], dim=1)
-    angle = torch.where(dice.chance(0.2, 1, 1, 1), dice.normal(0.1, 1, 1, 1), dice.uniform(-1.6, 1.6, 1, 1, 1))
+    angle = torch.where(
+        dice.chance(0.2, 1, 1, 1), dice.normal(0.1, 1, 1, 1), dice.uniform(-1.6, 1.6, 1, 1, 1)
+    )
     angle = angle + torch.pi * dice.chance(0.5, 1, 1, 1)
 
     def turned(pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -107,7 +113,11 @@ def _shaft(dice: Dice, size: tuple[int, int]) -> Shape:
 
 def _thread(dice: Dice, size: tuple[int, int]) -> Shape:
     """A thread or a needle."""
-    axes, radius, grey = _axes(dice, size), dice.log_uniform(0.6, 6, 1, 1, 1), dice.uniform(-0.4, 1.1, 1, 1, 1)
+    axes, radius, grey = (
+        _axes(dice, size),
+        dice.log_uniform(0.6, 6, 1, 1, 1),
+        dice.uniform(-0.4, 1.1, 1, 1, 1),
+    )
     turn, slope = dice.log_uniform(0.005, 0.04, 1, 1, 1), dice.uniform(0, 1.2, 1, 1, 1)
     length = dice.log_uniform(50, 700, 1, 1, 1)
 
@@ -130,7 +140,9 @@ def _chessboard(dice: Dice, size: tuple[int, int]) -> Shape:
         scale = side * (1 + tilt[:, :1] * along + tilt[:, 1:] * across).clamp(min=0.3)
         u, v = along / scale, across / scale
         inside = torch.minimum(6 - u.abs(), 4 - v.abs())
-        squares = ((torch.pi * u).sin() * side / 3).clamp(-1, 1) * ((torch.pi * v).sin() * side / 3).clamp(-1, 1)
+        squares = ((torch.pi * u).sin() * side / 3).clamp(-1, 1) * ((torch.pi * v).sin() * side / 3).clamp(
+            -1, 1
+        )
         white = torch.maximum((squares + 1) / 2, (0.5 - inside * side).clamp(0, 1))
         return ((inside + margin) * side + 0.5).clamp(0, 1), dark + (light - dark) * white
 

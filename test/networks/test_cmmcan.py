@@ -5,9 +5,8 @@ import torch
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
-from surgical_perception.networks.cmmcan.layers import fold_norms
 from surgical_perception.networks.cmmcan import Cmmcan, CmmcanConfig
-from surgical_perception.networks.cmmcan.layers import cell_centres
+from surgical_perception.networks.cmmcan.layers import cell_centres, fold_norms
 from surgical_perception.networks.cmmcan.network import Module
 from surgical_perception.networks.cmmcan.ofr import EdgeUpsampling, correlate, vertical_plane
 from surgical_perception.runtime.matcher_weights import load_matcher_network

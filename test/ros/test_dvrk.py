@@ -127,7 +127,15 @@ def test_image_rect_topics_are_not_rectified_again_and_the_limit_is_a_parameter(
     left, right = rectified(frame.image, SMALL_RIG.left), rectified(frame.right, SMALL_RIG.right)
     remaps = ["-r", "left/image_raw:=left/image_rect_color", "-r", "right/image_raw:=right/image_rect_color"]
     with (
-        ros.start("depth_node", "/rect", remaps, mode=None, max_vertical_error=0.03, max_scale_doubt=1, working_px=256) as node,
+        ros.start(
+            "depth_node",
+            "/rect",
+            remaps,
+            mode=None,
+            max_vertical_error=0.03,
+            max_scale_doubt=1,
+            working_px=256,
+        ) as node,
         ros.camera(node.ready(), stereo=True, topic="image_rect_color") as camera,
     ):
         camera.calibrate(SMALL_RIG)

@@ -1,15 +1,21 @@
 """`surgical-perception train stereo`."""
 
-from pathlib import Path
 from typing import Annotated
-
-from typer import Option
 
 from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.options import Device
 from surgical_perception.cli.train.config import Config
 from surgical_perception.cli.train.matcher import Compile, HeldOutStills, Stills
-from surgical_perception.cli.train.running import Batch, LearningRate, Minutes, Out, Seed, StartFrom, Steps, run
+from surgical_perception.cli.train.running import (
+    Batch,
+    LearningRate,
+    Minutes,
+    Out,
+    Seed,
+    StartFrom,
+    Steps,
+    run,
+)
 
 
 def stereo(

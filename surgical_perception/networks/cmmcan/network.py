@@ -32,7 +32,7 @@ class Features(NamedTuple):
     """What a frame gives, whatever it is matched with. Lists run from 1/2 downwards."""
 
     stages: list[Tensor]  # Needed of the first image only.
-    descriptors: list[Tensor]  # At 1/2, 1/4, 1/8 and 1/16.
+    descriptors: list[Tensor]  # From the finest level to 1/16.
 
     def split(self) -> tuple["Features", "Features"]:
         """The first half of the batch, and the second."""
@@ -72,28 +72,28 @@ class Cmmcan(nn.Module):
         self.carry = modules("ofr", *(nn.Conv2d(hidden[i + 1], WIDTHS[i], 1) for i in range(3)))
         self.upsample = modules("ofr", *map(EdgeUpsampling, hidden))
 
-    def encode(self, grey: Tensor) -> Features:
-        """Grey in 0..1, (B, 1, H, W), with sides that are multiples of 32."""
+    def encode(self, grey: Tensor, finest: int = 0) -> Features:
+        """Grey in 0..1, (B, 1, H, W), with sides that are multiples of 32. `finest` 1 stops at 1/4."""
         stages = self._run_stages(doi_channels(grey) if self._has("doi") else grey.repeat(1, 2, 1, 1), IMAGE)
         above = stages[4]
         descriptors: list[Tensor] = []
-        for i in (3, 2, 1, 0):
+        for i in range(3, finest - 1, -1):
             above = self.describe[i](stages[i] + resize_like(self.top_down[i](above), stages[i]))
             descriptors.insert(0, normalise(above) if i < 3 else above)
         # All cells meet all cells there, so a large image is pooled to keep that cost fixed.
         pooling = math.ceil(math.sqrt(stages[3][0, 0].numel() / MAX_COARSE_CELLS))
-        coarse = F.avg_pool2d(descriptors[3], pooling, ceil_mode=True) if pooling > 1 else descriptors[3]
+        coarse = F.avg_pool2d(descriptors[-1], pooling, ceil_mode=True) if pooling > 1 else descriptors[-1]
         if self.gcgfa:
             tokens = coarse.flatten(2).mT
             coarse = self.gcgfa[0](tokens, tokens).mT.unflatten(2, coarse.shape[2:])
-        return Features(stages, [*descriptors[:3], coarse])
+        return Features(stages, [*descriptors[:-1], coarse])
 
     def match(self, a: Features, b: list[Tensor], rig: Tensor | None = None) -> Matching:
         """`rig` (B, 1, 1, 1) is 1 for rectified stereo pairs, whose vertical flow is nearly a plane."""
         coarse, flow, logits = self._match_coarsely(a, b)
-        fused = self._fuse(a.stages, flow.detach())
+        fused = self._fuse(a.stages, flow.detach(), finest := 4 - len(b))
         levels = [Level(flow, logits, fused[3])]
-        for i in (2, 1, 0) if self.ofr else ():
+        for i in range(2, finest - 1, -1) if self.ofr else ():
             flow, logits, hidden = levels[-1]
             flow, logits = flow.detach(), logits.detach()
             if rig is not None:
@@ -101,7 +101,9 @@ class Cmmcan(nn.Module):
                 flow = torch.cat([flow[:, :1], vertical], dim=1)
             flow = self.upsample[i + 1](flow, hidden)
             context = fused[i] + resize_like(self.carry[i](hidden), fused[i])
-            levels.append(self.ofr[i](flow, resize_like(logits, flow), a.descriptors[i], b[i], context, rig))
+            levels.append(
+                self.ofr[i](flow, resize_like(logits, flow), a.descriptors[i - 4], b[i - 4], context, rig)
+            )
         return Matching(coarse, levels)
 
     def dense_flow(self, matching: Matching) -> Tensor:
@@ -119,8 +121,8 @@ class Cmmcan(nn.Module):
         return outputs
 
     def _match_coarsely(self, a: Features, b: list[Tensor]) -> tuple[CoarseMatch, Tensor, Tensor]:
-        height, width = b[3].shape[2:]
-        ours, theirs = a.descriptors[3].flatten(2).mT, b[3].flatten(2).mT
+        height, width = b[-1].shape[2:]
+        ours, theirs = a.descriptors[-1].flatten(2).mT, b[-1].flatten(2).mT
         if self.gcgfa:
             both = torch.cat([ours, theirs])
             ours, theirs = self.gcgfa[1](both, torch.cat([theirs, ours])).chunk(2)
@@ -133,21 +135,20 @@ class Cmmcan(nn.Module):
         flow, logits = (state * self._has("cpd")).contiguous().split(2, dim=1)
         return coarse, flow, logits
 
-    def _fuse(self, image: list[Tensor], flow: Tensor) -> list[Tensor]:
+    def _fuse(self, image: list[Tensor], flow: Tensor, finest: int) -> list[Tensor]:
         """The context of each level's decoder, from the image and from the coarse flow seen as a picture."""
         fused = list(image)
         if self._has("asff"):
             picture = ((flow - flow.mean((2, 3), keepdim=True)) / 24).clamp(-4, 4)
             picture = picture.contiguous(memory_format=torch.channels_last)
             motion = self._run_stages(F.interpolate(picture, scale_factor=16, mode="bilinear"), FLOW)
-            fused = [
-                self.scim[i](image[i], motion[i]) if self.scim else image[i] + motion[i] for i in range(5)
-            ]
+            for i in range(finest, 5):
+                fused[i] = self.scim[i](image[i], motion[i]) if self.scim else image[i] + motion[i]
         for i, mfem in enumerate(self.mfem, start=3):
             fused[i] = mfem(fused[i])
         if self.hfam:
             fused[3] = fused[3] + resize_like(self.guide[0](fused[4]), fused[3])
-            fused[:3] = [self.hfam[i](fused[3], fused[i]) for i in range(3)]
-        for i, hfe in enumerate(self.hfe):
-            fused[i] = hfe(fused[i], image[i])
+            fused[finest:3] = [self.hfam[i](fused[3], fused[i]) for i in range(finest, 3)]
+        for i in range(finest, len(self.hfe)):
+            fused[i] = self.hfe[i](fused[i], image[i])
         return fused

@@ -7,7 +7,7 @@ import numpy as np
 
 from surgical_perception.camera.lens import to_rectified_points
 from surgical_perception.camera.stereo_calibration import StereoCalibration
-from surgical_perception.perception.probe import GRID, MIN_MATCHES, known_median, raw_matches
+from surgical_perception.perception.checks.probe import GRID, MIN_MATCHES, known_median, raw_matches
 
 _INVERTED = -0.3  # Stereo and monocular relief correlate at 0.6 to 1 when the eyes are in order.
 _JUDGE_EVERY_FRAMES = 10
@@ -26,7 +26,11 @@ class EyeOrder:
         self.doubt_if_swapped = np.inf  # the scale doubt that exchanging the eyes would leave
 
     def update(
-        self, probe: np.ndarray, typical_px: float, vertical_px: float, mono_depth: Callable[[], np.ndarray]
+        self,
+        probe: np.ndarray,
+        typical_px: float,
+        vertical_px: float,
+        mono_depth: Callable[[], np.ndarray | None],
     ) -> None:
         """`typical_px` is the median parallax. `mono_depth` is called only where nothing else can tell."""
         parallax = -probe[..., 0] - self._rig.disparity_at_infinity_px
@@ -43,7 +47,8 @@ class EyeOrder:
         if typical_px <= 0 or other_px <= 0 or other_vertical_px > max(2.5 * vertical_px, 0.7):
             self.seems_swapped = typical_px <= 0
         else:
-            self._agreement += _correlation(parallax, 1 / cv2.resize(mono_depth(), GRID[::-1]))
+            if (depth := mono_depth()) is not None:
+                self._agreement += _correlation(parallax, 1 / cv2.resize(depth, GRID[::-1]))
             rows_fit_better = vertical_px > max(2.5 * other_vertical_px, 0.7)
             self.seems_swapped = self._agreement < (0.1 if rows_fit_better else _INVERTED)
         self.doubt_if_swapped = other_vertical_px / other_px if other_px > 0 else np.inf

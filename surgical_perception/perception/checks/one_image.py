@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from surgical_perception.camera.stereo_calibration import StereoCalibration
-from surgical_perception.perception.probe import probe_of_one_image
+from surgical_perception.perception.checks.probe import probe_of_one_image
 
 _ROWS, _PARTS = 64, 4
 _DARK_LEVEL = 25

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from surgical_perception.camera.packing import apparent_packing, explain_packing
-from surgical_perception.perception.verdict import Check
+from surgical_perception.perception.checks.verdict import Check
 
 _CELLS = 32
 _SAME_LEVEL = 1.2 / 255

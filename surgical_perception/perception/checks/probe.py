@@ -1,27 +1,15 @@
-"""A pair's matches on a coarse grid, by which the rig is checked."""
+"""A probe is a pair's flow on a coarse grid (24, 32, 2), NaN where unsure. The rig is checked by it."""
 
 from functools import lru_cache
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional as F
 
 from surgical_perception.camera.lens import to_raw_points, to_rectified_points
 from surgical_perception.camera.stereo_calibration import StereoCalibration
-from surgical_perception.networks.cmmcan.ofr import Level
 
 GRID = (24, 32)
 MIN_MATCHES = 12
-
-
-def probe_of(level: Level, field: Tensor, size: tuple[int, ...]) -> Tensor:
-    """The flow on the grid (24, 32, 2) in the pixels of `size`, NaN where it is unsure."""
-    height, width = level.flow.shape[2:]
-    x, y, _, logit = F.interpolate(torch.cat([level.flow, level.logits], dim=1), GRID, mode="bilinear")[0]
-    sure = (logit > 1.5) & (F.interpolate(field, GRID, mode="nearest-exact")[0, 0] > 0)
-    flow = torch.stack([x * (size[1] / width / 2), y * (size[0] / height / 2)], dim=-1)
-    return torch.where(sure[..., None], flow, torch.nan)
+SURE_LOGIT = 1.5
 
 
 def raw_matches(rig: StereoCalibration, probe: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,11 +10,11 @@ from surgical_perception.camera.disparity import MAX_DEPTH_M
 from surgical_perception.camera.options import setting
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
-from surgical_perception.perception.eye_order import EyeOrder
-from surgical_perception.perception.frozen_eye import FrozenEye
-from surgical_perception.perception.one_image import shows_one_image
-from surgical_perception.perception.probe import MIN_MATCHES, known_median, raw_matches
-from surgical_perception.perception.verdict import Cause, Check
+from surgical_perception.perception.checks.eye_order import EyeOrder
+from surgical_perception.perception.checks.frozen_eye import FrozenEye
+from surgical_perception.perception.checks.one_image import shows_one_image
+from surgical_perception.perception.checks.probe import MIN_MATCHES, known_median, raw_matches
+from surgical_perception.perception.checks.verdict import Cause, Check
 
 WARN_ABOVE_PX = 1.0
 # Metres return at once below this share of a limit, and just below the limit only after so many frames.
@@ -59,7 +59,7 @@ class RigChecker:
         rig: StereoCalibration,
         eyes: Sequence[np.ndarray],
         probe: np.ndarray,
-        mono_depth: Callable[[], np.ndarray],
+        mono_depth: Callable[[], np.ndarray | None],
     ) -> Check:
         """`eyes` are the images as they came, and `mono_depth` gives that of the rectified left one."""
         if rig != self._rig:

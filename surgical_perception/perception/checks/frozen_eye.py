@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from surgical_perception.perception.probe import MIN_MATCHES, known_median
+from surgical_perception.perception.checks.probe import MIN_MATCHES, known_median
 
 _SAMPLES = (24, 20)
 # Mean changes in grey levels. A codec changes a frozen image a little, most of all at a key frame.

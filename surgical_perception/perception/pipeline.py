@@ -1,0 +1,252 @@
+"""One pass over a frame, for every output that is wanted."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from surgical_perception.camera import limits
+from surgical_perception.camera.calibration import Calibration
+from surgical_perception.camera.image import check_image
+from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.errors import UserError
+from surgical_perception.perception import models
+from surgical_perception.perception.alignment import Alignment
+from surgical_perception.perception.checks.rig_check import RigChecker
+from surgical_perception.perception.checks.verdict import Check
+from surgical_perception.perception.checks.view_check import ViewChecker
+from surgical_perception.perception.optics import maps_on
+from surgical_perception.perception.stages.coarse_look import CoarseLook, Pair
+from surgical_perception.perception.stages.frame_pass import FramePass, Inputs, Plan
+from surgical_perception.perception.stages.mono import MonoStage
+from surgical_perception.perception.stages.sizes import working_size
+from surgical_perception.perception.stages.stereo import StereoStage
+from surgical_perception.perception.stages.tracks import TrackStage
+from surgical_perception.perception.track_table import Tracks, TrackTable
+from surgical_perception.runtime.backbone import MissingBackbone
+from surgical_perception.runtime.device import choose_device
+from surgical_perception.runtime.runner import Runner
+from surgical_perception.runtime.weights import DepthWeightsInfo, load_depth_network
+
+_log = logging.getLogger(__name__)
+
+# Each output, and the fields of the result that it fills.
+OUTPUTS = {
+    "depth": ("depth", "confidence"),
+    "tracks": ("tracks",),
+    "disparity": ("disparity",),
+    "mono_depth": ("mono_depth",),
+}
+_STEREO_MAPS = frozenset({"depth", "disparity", "confidence"})
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A field is None unless it was wanted. Arrays are at the input's size, in the rectified left view."""
+
+    image: np.ndarray  # The input array itself if it needs no rectifying.
+    check: Check
+    is_metric: bool
+    depth: np.ndarray | None = None  # float32 along z, NaN where unknown. Metres only if `is_metric`.
+    confidence: np.ndarray | None = None  # With a rig: the chance of being within 1 px at the working size.
+    disparity: np.ndarray | None = None  # With a rig: left x less right x.
+    mono_depth: np.ndarray | None = None  # The monocular model's depth, also with a rig.
+    tracks: Tracks | None = None
+
+
+class Pipeline:
+    """`pipeline(left, right)` with a rig, else `pipeline(image)`. Successive calls count as a video.
+
+    docs/python.md has the options. One thread at a time may call it.
+    """
+
+    def __init__(
+        self,
+        calibration: Calibration | StereoCalibration | None = None,
+        outputs: Collection[str] = ("depth", "tracks"),
+        device: str | torch.device = "auto",
+        *,
+        weights: str | Path | None = None,
+        matcher_weights: str | Path | None = None,
+        stereo_weights: str | Path | None = None,
+        backbone: str | Path | None = None,
+        compile: bool = False,
+        working_px: int = limits.WORKING_PX,
+        tracking_px: int = limits.TRACKING_PX,
+        max_tracks: int = limits.TRACKS,
+        max_vertical_error: float = limits.VERTICAL_ERROR,
+        max_scale_doubt: float = limits.SCALE_DOUBT,
+    ) -> None:
+        self.outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+        if unknown := [name for name in self.outputs if name not in OUTPUTS]:
+            raise UserError(f"there is no output {unknown[0]!r}; choose from {', '.join(OUTPUTS)}")
+        self._fields = {"image", *(field for name in self.outputs for field in OUTPUTS[name])}
+        self.device = choose_device(device)
+        self.rig_checker, self.view_checker = RigChecker(max_vertical_error, max_scale_doubt), ViewChecker()
+        self._table, self._working_px = TrackTable(max_tracks), models.check_working_px(working_px)
+        self._use(calibration)
+
+        self.mono_info: DepthWeightsInfo | None = None
+        self.missing: str | None = None  # What a missing backbone costs, and how to bring it.
+        mono = self._load_mono(weights, backbone)
+        matcher = models.matcher_network(matcher_weights)
+        stereo = StereoStage(models.stereo_network(stereo_weights), working_px)
+        tracks = TrackStage(matcher, models.check_working_px(tracking_px))
+        self._coarse_look = Runner(CoarseLook(matcher), self.device)
+        self.runner = Runner(FramePass(stereo, tracks, mono), self.device, compile=compile)
+        self._prepared: set[tuple[Plan, tuple[int, ...]]] = set()
+        self.reset()
+
+    @property
+    def calibration(self) -> Calibration | StereoCalibration | None:
+        """Setting another one starts afresh."""
+        return self._calibration
+
+    @calibration.setter
+    def calibration(self, calibration: Calibration | StereoCalibration | None) -> None:
+        if calibration != self._calibration:
+            self._use(calibration)
+            self.reset()
+
+    @property
+    def is_metric(self) -> bool:
+        """Whether depth is in metres: with a rig, or by weights that were taught for this camera."""
+        camera = self.mono_info and self.mono_info.metric_camera
+        return bool(self._rig or (camera and self._left and camera.matches(self._left)))
+
+    def reset(self) -> None:
+        """The next frame does not follow the last. Every track ends, and ids go on counting."""
+        self._shape: tuple[int, ...] = ()
+        self._alignment: Alignment | None = None
+        self._table.clear()
+        self.runner.reset()
+        self.rig_checker.reset()
+
+    def close(self) -> None:
+        """Stops compiling, and frees the device."""
+        self.runner.close()
+        self._coarse_look.close()
+
+    def __enter__(self) -> "Pipeline":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __call__(self, left: np.ndarray, right: np.ndarray | None = None) -> Result:
+        return self.run(left, right, self._fields)
+
+    def run(self, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Result:
+        """Computes only these fields of the result. Without "image", that is the input, rectified or not."""
+        plan = self._begin(left, right, fields)
+        try:
+            return self._run(plan, left, right, fields)
+        except BaseException:  # The next frame must not follow a half-done one.
+            self.reset()
+            raise
+
+    def prepare(self, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> None:
+        """On a GPU, does now what would stall later frames of this size and these fields."""
+        plan = self._begin(left, right, fields)
+        if (plan, left.shape) not in self._prepared:
+            self._prepared.add((plan, left.shape))
+            self.runner.prepare(plan, self._inputs(plan, left, right))
+            if plan.stereo:
+                self._coarse_look.prepare(None, Pair(left, right, *self._maps))  # type: ignore[arg-type]
+
+    def _begin(self, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Plan:
+        rig = self._rig
+        if rig and right is None:
+            raise UserError("there is a stereo rig, so give the left and the right image")
+        if right is not None and not rig:
+            raise UserError("a right image needs a rig; give StereoCalibration.load(...) as the calibration")
+        check_image(left, self._left)
+        if rig and right is not None:
+            check_image(right, rig.right)
+        if left.shape != self._shape:
+            self.reset()
+            self._shape = left.shape
+            self._alignment = rig and Alignment(rig, working_size(left.shape, self._working_px))
+        maps = _STEREO_MAPS.intersection(fields if rig else ())
+        return Plan(
+            stereo=bool(rig),
+            mono=bool(self.mono_info) and ("mono_depth" in fields or ("depth" in fields and not rig)),
+            tracks="follow" if "tracks" in fields else "off",
+            # On a GPU they cost nothing, and each other plan would have to be compiled.
+            maps=_STEREO_MAPS if rig and self.device.type == "cuda" else maps,
+        )
+
+    def _run(self, plan: Plan, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Result:
+        rig, alignment = self._rig, self._alignment
+        wanted = {*fields, "probe", "view_shares", *(["mono_depth"] if plan.mono else [])}
+        found = self._pass(plan, left, right, wanted)
+        if alignment and not alignment.holds_for(found["probe"]):
+            again = replace(plan, mono=False, tracks="off" if plan.tracks == "off" else "keep")
+            found |= self._pass(again, left, right, wanted)
+            alignment.holds_for(found["probe"])
+
+        if rig and right is not None:
+            check = self.rig_checker(rig, (left, right), found["probe"], lambda: self._relief(left, found))
+        else:
+            check = self.view_checker(left, found["view_shares"]) if plan.mono else Check()
+            if "depth" in fields and plan.mono:
+                found["depth"] = found["mono_depth"]
+        unknown = {} if check.allows_metres else {"depth": np.nan}
+        unknown |= {} if check.allows_disparity else {"disparity": np.nan, "confidence": 0}
+        for name in unknown.keys() & found.keys():
+            found[name][:] = unknown[name]
+        image = found.get("image", left)
+        maps: dict[str, Any] = {
+            name: found.get(name) for name in (*_STEREO_MAPS, "mono_depth") if name in fields
+        }
+        tracks = (
+            self._table.update(found["tracks"], left.shape, image, rig, check) if "tracks" in found else None
+        )
+        return Result(image, check, self.is_metric, tracks=tracks, **maps)
+
+    def _pass(
+        self, plan: Plan, left: np.ndarray, right: np.ndarray | None, wanted: set[str]
+    ) -> dict[str, np.ndarray]:
+        if self._alignment and self._alignment.is_cold:
+            pair = Pair(left, right, *self._maps)  # type: ignore[arg-type]
+            self._alignment.start_from(self._coarse_look(None, pair, ["probe"])["probe"])
+        return self.runner(plan, self._inputs(plan, left, right), wanted)
+
+    def _inputs(self, plan: Plan, left: Any, right: Any) -> Inputs:
+        """With arrays in place of tensors, which the runner uploads."""
+        stereo: Any = self._alignment.inputs() if self._alignment and plan.stereo else (None, None)
+        slots: Any = self._table.slots if plan.tracks == "follow" else None
+        return Inputs(left, right, self._maps[0], self._maps[1], stereo[0], stereo[1], slots)
+
+    def _relief(self, left: np.ndarray, found: dict[str, np.ndarray]) -> np.ndarray | None:
+        """The monocular depth, for the check of the eyes' order."""
+        if "mono_depth" in found or not self.mono_info:
+            return found.get("mono_depth")
+        plan = Plan(mono=True)
+        return self.runner(plan, self._inputs(plan, left, None), ["mono_depth"])["mono_depth"]
+
+    def _use(self, calibration: Calibration | StereoCalibration | None) -> None:
+        if not isinstance(calibration, Calibration | StereoCalibration | None):
+            kind = type(calibration).__name__
+            raise UserError(f"a calibration cannot be a {kind}; give StereoCalibration.load(PATH)")
+        self._calibration, self._maps = calibration, maps_on(self.device, calibration)
+        self._rig = calibration if isinstance(calibration, StereoCalibration) else None
+        self._left = calibration.left if isinstance(calibration, StereoCalibration) else calibration
+
+    def _load_mono(self, weights: str | Path | None, backbone: str | Path | None) -> MonoStage | None:
+        if not (self._rig or {"depth", "mono_depth"} & self._fields):
+            return None
+        try:
+            network, self.mono_info = load_depth_network(weights, backbone)
+        except MissingBackbone as error:
+            if not self._rig and "tracks" not in self._fields:
+                raise
+            lost = "monocular depth, and the check for swapped eyes on a rig like the Xi's"
+            self.missing = f"running without {lost if self._rig else 'depth'}: {error}"
+            _log.warning(self.missing)
+            return None
+        return MonoStage(network)

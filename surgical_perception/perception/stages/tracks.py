@@ -1,0 +1,130 @@
+"""Follows the tracks into a frame, and offers corners to start new ones at."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from surgical_perception.camera.field import dilate, erode
+from surgical_perception.networks.cmmcan import Cmmcan, Features
+from surgical_perception.networks.cmmcan.layers import window_offsets
+from surgical_perception.perception.stages import patches
+from surgical_perception.perception.stages.overlay import burnt_in
+from surgical_perception.perception.stages.sizes import (
+    at_points,
+    best_per_cell,
+    cell_indices,
+    rescale_points,
+    rescale_vectors,
+    working_size,
+)
+from surgical_perception.perception.stages.view import View
+
+_FINE_PX = 640  # Patches are compared at this size, whatever the network sees.
+_MIN_LOGIT = 1.5  # Of a step being within 2 px. A track that ends is better than one that slides.
+_MIN_CORNER = 2e-5
+_AROUND_PX = 10  # The flow this far from a point tells how the tissue there turns and stretches.
+_REACH_PX = 3.0
+_SAME, _FRESH = 0.6, 0.8  # A patch this like its template is the same place; below that, it has changed.
+_MAX_DOUBT = 4.0
+_DOUBT_KEPT = 0.93  # from one frame to the next
+
+
+class TrackState(NamedTuple):
+    """Of the frame before, and for each slot."""
+
+    features: Features
+    grey: Tensor
+    fine: Tensor
+    templates: Tensor  # its patch when it began, or when its look had last changed
+    shapes: Tensor  # (slots, 2, 2): how that patch is turned and stretched now
+    renews: Tensor  # (slots,) bool: take a new template from `fine`
+    doubt: Tensor  # (slots,): rises with each new template, and each frame that does not look like it
+
+
+class Followed(NamedTuple):
+    """A row for each slot, and then for each candidate."""
+
+    points: Tensor  # (N, 2), in the image's pixels
+    scores: Tensor  # 0 if it is lost
+
+
+class TrackStage(nn.Module):
+    """Every slot and every candidate is computed, used or not, so that shapes never change."""
+
+    def __init__(self, network: Cmmcan, working_px: int) -> None:
+        super().__init__()
+        self.network, self.working_px = network, working_px
+
+    def forward(
+        self, view: View, tissue: Tensor, slots: Tensor, before: TrackState | None
+    ) -> tuple[Followed, TrackState]:
+        """`slots` (slots, 3) are x and y in the frame before, and the age there: -1 if unused."""
+        size = working_size(view.shape, max(self.working_px, _FINE_PX))
+        fine, grey = view.grey(size), view.grey(working_size(view.shape, self.working_px))
+        # The patches do the work of the network's finest level.
+        features = self.network.encode(grey, finest=1)
+        points = rescale_points(slots[:, :2], view.shape, size)
+        unchanged = torch.eye(2, device=points.device).expand(len(points), 2, 2)
+        if before is None:
+            scores = doubt = torch.zeros_like(slots[:, 0])
+            templates = points.new_zeros(len(points), patches.SIDE**2)
+            state = TrackState(features, grey, fine, templates, unchanged.contiguous(), doubt > 0, doubt)
+        else:
+            tissue = tissue * (1 - burnt_in(torch.cat([grey, before.grey])))
+            level = self.network.match(before.features, features.descriptors).levels[-1]
+            with torch.autocast(points.device.type, enabled=False):
+                is_new = slots[:, 2] == 0
+                renews = (before.renews | is_new)[:, None]
+                templates = torch.where(
+                    renews, patches.sample_patches(before.fine, points, unchanged), before.templates
+                )
+                guess, change, logits = _step(level.flow, level.logits, points, grey.shape[2:], size)
+                shapes = patches.composed(change, torch.where(renews[..., None], unchanged, before.shapes))
+                found = patches.align(templates, fine, guess, shapes, steps=3)
+            is_same = (found.likeness > _SAME) & ((found.points - guess).norm(dim=1) < _REACH_PX)
+            points = torch.where(is_same[:, None], found.points, guess)
+            shapes = torch.where(is_same[:, None, None], found.shapes, shapes)
+            area = shapes[:, 0, 0] * shapes[:, 1, 1] - shapes[:, 0, 1] * shapes[:, 1, 0]
+            has_changed = is_same & ((found.likeness < _FRESH) | (area < 0.4) | (area > 2.5))
+            doubt = _DOUBT_KEPT * before.doubt * ~is_new + 0.3 * has_changed + 1.0 * ~is_same
+            kept = (slots[:, 2] >= 0) & (logits > _MIN_LOGIT) & (doubt < _MAX_DOUBT)
+            kept = kept & (at_points(tissue, points, size)[:, 0] > 0.5)
+            scores = kept * logits.sigmoid() * found.likeness.clamp(0.3, 1) * (1 - doubt / _MAX_DOUBT)
+            state = TrackState(features, grey, fine, templates, shapes, has_changed, doubt)
+        points, scores = _with_candidates(points, scores, size, grey, tissue)
+        return Followed(rescale_points(points, size, view.shape), scores), state
+
+
+def _step(
+    flow: Tensor, logits: Tensor, points: Tensor, flow_size: tuple[int, ...], size: tuple[int, ...]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Where the flow takes the points, how it turns and stretches their surroundings, and how surely."""
+    # The point's four neighbours and itself: above, left, centre, right, below.
+    offsets = window_offsets(1, points.device).T * _AROUND_PX
+    places = (points[:, None] + torch.cat([offsets[1:2], offsets[3:6], offsets[7:8]])).flatten(0, 1)
+    inside = torch.stack([places[:, axis].clamp(4, size[1 - axis] - 5) for axis in (0, 1)], dim=1)
+    values = at_points(torch.cat([flow, logits[:, :1]], dim=1), inside, size).view(len(points), 5, 3)
+    above, left, centre, right, below = rescale_vectors(values[..., :2], flow_size, size).unbind(1)
+    slopes = torch.stack([right - left, below - above], dim=2) / (2 * _AROUND_PX)
+    # Across an edge in the flow, the slope is not the tissue's.
+    bent = (right + left - 2 * centre).norm(dim=1) + (above + below - 2 * centre).norm(dim=1)
+    slopes = slopes.clamp(-0.25, 0.25) * (bent < 1.5)[:, None, None]
+    return points + centre, torch.eye(2, device=points.device) + slopes, values[:, 2, 2]
+
+
+def _with_candidates(
+    points: Tensor, scores: Tensor, size: tuple[int, ...], grey: Tensor, tissue: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The tracks, followed by about three corners for each slot."""
+    cell = max(2, round((tissue.numel() / (3 * len(points))) ** 0.5))
+    marked = torch.zeros_like(tissue).flatten().index_add(0, cell_indices(points, size, tissue), scores)
+    # A candidate beside a track would be that track again.
+    taken = dilate(marked.view_as(tissue), (cell + 1) // 2 * 2 + 1)
+    corners = patches.corner_strength(grey)
+    corners = corners * (corners >= dilate(corners, 3)) * erode(tissue, 5) * (taken == 0)
+    strength, cells = best_per_cell(corners, cell)
+    return (
+        torch.cat([points, rescale_points(cells, corners.shape[2:], size)]),
+        torch.cat([scores, torch.where(strength > _MIN_CORNER, strength / (strength + 1e-3), 0)]),
+    )
