@@ -42,7 +42,17 @@ setup(
             "ros-stereo-msgs==5.3.6",
         ],
         "export": ["onnxruntime", "onnxscript"],
-        "test": ["cv-bridge", "hypothesis", "mcap", "onnxruntime", "onnxscript", "pytest"],
+        "benchmark": ["transformers>=4.40"],
+        "test": [
+            "cv-bridge",
+            "hypothesis",
+            "mcap",
+            "onnxruntime",
+            "onnxscript",
+            "psutil",
+            "pytest",
+            "transformers>=4.40",
+        ],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
 )

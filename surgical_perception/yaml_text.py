@@ -19,9 +19,10 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _Loader.construct_yaml_map)
-_Loader.add_constructor("tag:yaml.org,2002:opencv-nd-matrix", _Loader.construct_yaml_map)
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_yaml_seq)
+for _tag, _like in (("opencv-matrix", "map"), ("opencv-nd-matrix", "map"), ("python/tuple", "seq")):
+    _Loader.add_constructor(
+        f"tag:yaml.org,2002:{_tag}", _Loader.yaml_constructors[f"tag:yaml.org,2002:{_like}"]
+    )
 
 
 def parse_yaml(text: str | bytes) -> Any:

@@ -18,7 +18,7 @@ import data_trees
 import numpy as np
 import tifffile
 
-from surgical_perception.evaluation.speed.measurement import peak_memory_mb, peak_memory_until_exit_mb
+from surgical_perception.benchmarks.measurement import peak_memory_mb, peak_memory_until_exit_mb
 
 _REPLAYED_FRAMES = 250  # ten times what is read ahead
 

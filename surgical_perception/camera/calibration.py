@@ -123,7 +123,8 @@ def frozen_matrix(name: str, values: Any, shape: tuple[int, ...]) -> Matrix:
     try:
         matrix = np.array(values, dtype=np.float64).reshape(shape)
     except (TypeError, ValueError, OverflowError) as error:
-        wanted = {(-1,): "a list of numbers", (1,): "a number"}.get(shape, f"{np.prod(shape)} numbers")
+        count = int(np.prod(shape))
+        wanted = {-1: "a list of numbers", 1: "a number"}.get(count, f"{count} numbers")
         raise UserError(f"{_label(name)} must be {wanted}, not {_one_line(values)}") from error
     if not (np.abs(matrix) < 1e15).all():  # Larger ones overflow in products.
         raise UserError(f"{_label(name)} must be finite numbers, not {_one_line(values)}")

@@ -17,7 +17,7 @@ from surgical_perception.cli.options import Device
 from surgical_perception.errors import UserError
 
 if TYPE_CHECKING:
-    from surgical_perception.evaluation.speed.measurement import Measurement, Trial
+    from surgical_perception.benchmarks.measurement import Measurement, Trial
 
 _SIZES = ((640, 480), (1280, 1024), (1920, 1080))
 _HEADER = ("job", "through", "size", "method", "p50 ms", "p99 ms", "vs peer", "dropped", "start s", "peak MB")
@@ -40,7 +40,7 @@ class Interface(str, Enum):
 def benchmark(
     jobs: Annotated[
         list[Job] | None,
-        Argument(help="What to time. both is the two stereo nodes at once.", show_default="all"),
+        Argument(help="What to time. both is stereo depth and tracks.", show_default="all"),
     ] = None,
     through: Annotated[list[Interface] | None, Option(help="May be repeated.", show_default="all")] = None,
     width: Annotated[int | None, bounded(256, 4096, show_default="640, 1280 and 1920")] = None,
@@ -59,9 +59,9 @@ def benchmark(
 
     Example: surgical-perception benchmark mono --through python --width 1920 --height 1080
     """
+    from surgical_perception.benchmarks.clip import write_clip
+    from surgical_perception.benchmarks.measurement import Trial
     from surgical_perception.cli.display import print_table, track
-    from surgical_perception.evaluation.speed.clip import write_clip
-    from surgical_perception.evaluation.speed.measurement import Trial
     from surgical_perception.runtime.device import choose_device, describe_device
 
     chosen = choose_device(device)
@@ -74,10 +74,10 @@ def benchmark(
         for job in jobs or Job
         for interface in interfaces
         for sides in sizes
-        if job is not Job.both or interface is Interface.ros
+        if job is not Job.both or interface is not Interface.cli
     ]
     if not plan:
-        raise UserError("both is a job of the nodes; give --through ros")
+        raise UserError("no command gives both; give --through python or ros")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its processes are stopped too.
     rows: list[Sequence[str]] = []
     with tempfile.TemporaryDirectory() as folder:
@@ -87,10 +87,9 @@ def benchmark(
                 if not clip.exists():
                     write_clip(clip, columns, lines, min(round(seconds * camera_hz), 200))
                 trial = Trial(clip, str(chosen), compile and on_gpu, size, seconds, camera_hz)
+                rivals = _measure(job.value, interface, trial)
                 rows += [
-                    (job.value, interface.value, clip.name, *_cells(found, rivals[0], interface))
-                    for rivals in _measure(job.value, interface, trial)
-                    for found in rivals
+                    (job.value, interface.value, clip.name, *_cells(x, rivals[0], interface)) for x in rivals
                 ]
         finally:  # A failure or Ctrl-C keeps what was measured.
             print_table(
@@ -104,7 +103,7 @@ def _usable(asked: list[Interface] | None) -> list[Interface]:
     interfaces = asked or list(Interface)
     if Interface.ros in interfaces:
         try:
-            import surgical_perception.ros.benchmark.latency  # noqa: F401
+            import surgical_perception.benchmarks.through_ros  # noqa: F401
         except ImportError as error:
             if asked:
                 raise UserError(explain_import_error(error)) from error
@@ -113,16 +112,16 @@ def _usable(asked: list[Interface] | None) -> list[Interface]:
     return interfaces
 
 
-def _measure(job: str, interface: Interface, trial: Trial) -> list[Sequence[Measurement]]:
-    """Groups of rivals, each with its peer first."""
-    from surgical_perception.evaluation.speed.in_python import time_in_python
-    from surgical_perception.evaluation.speed.on_the_command_line import time_on_the_command_line
+def _measure(job: str, interface: Interface, trial: Trial) -> list[Measurement]:
+    """The peers first."""
+    from surgical_perception.benchmarks.in_python import time_in_python
+    from surgical_perception.benchmarks.on_the_command_line import time_on_the_command_line
 
     if interface is Interface.ros:
-        from surgical_perception.ros.benchmark.latency import time_through_ros
+        from surgical_perception.benchmarks.through_ros import time_through_ros
 
         return time_through_ros(job, trial)
-    return [(time_in_python if interface is Interface.python else time_on_the_command_line)(job, trial)]
+    return (time_in_python if interface is Interface.python else time_on_the_command_line)(job, trial)
 
 
 def _cells(found: Measurement, peer: Measurement, interface: Interface) -> list[str]:

@@ -21,7 +21,7 @@ class Alignment:
 
     def __init__(self, rig: StereoCalibration, size: Size) -> None:
         self._size = size
-        self._to_working = np.float32([size[1] / rig.width, size[0] / rig.height])
+        self._to_working = size[1] / rig.width, size[0] / rig.height
         self._product = rig.focal_px * rig.baseline_m * self._to_working[0]
         self._at_infinity = rig.disparity_at_infinity_px * self._to_working[0]
         cells = np.dstack(np.meshgrid(np.arange(GRID[1]), np.arange(GRID[0]))).reshape(-1, 2)
@@ -55,7 +55,7 @@ class Alignment:
         """Takes in a match along the rows. False if it was warm and casts doubt on what it started from."""
         was_cold, (disparity, vertical) = self.is_cold, self._split(probe)
         sure = np.isfinite(vertical)
-        matches = np.count_nonzero(sure)
+        matches = int(np.count_nonzero(sure))
         moved = np.count_nonzero(np.abs(disparity - self._disparity) > _MOVED_PX)
         off_px = np.abs(vertical - self._places @ self._rows)
         lost = 2 * np.count_nonzero(off_px > _LOST_ABOVE_PX) > matches
@@ -73,7 +73,7 @@ class Alignment:
         return probe[..., 0] * -self._to_working[0], probe[..., 1].ravel() * self._to_working[1]
 
     def _fit_rows(self, vertical: np.ndarray) -> None:
-        """A plane takes up a rig's offset, roll and unequal zoom. Its slopes are held back, for few matches."""
+        """A plane takes up a rig's offset, roll and unequal zoom. Few matches give it little slope."""
         sure = np.isfinite(vertical)
         places, vertical = self._places[sure].astype(float), vertical[sure]
         off_px = vertical - np.median(vertical)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from surgical_perception.camera import limits
 from surgical_perception.camera.image import check_image
+from surgical_perception.camera.working_size import working_size
 from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.layers import cell_centres
@@ -43,7 +44,7 @@ class MatchPass(nn.Module):
 
     def forward(self, plan: None, images: _Images, state: None) -> tuple[_Candidates, None]:
         a, b = images
-        size = sizes.working_size(a.shape, self.working_px)
+        size = working_size(a.shape, self.working_px)
         views = [View(image, None) for image in images]
         first, second = self.network.encode(torch.cat([view.grey(size) for view in views])).split()
         flow, logits, _ = self.network.match(first, second.descriptors).levels[-1]

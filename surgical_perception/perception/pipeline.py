@@ -13,6 +13,7 @@ from surgical_perception.camera import limits
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.image import check_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.camera.working_size import working_size
 from surgical_perception.errors import UserError
 from surgical_perception.perception import models
 from surgical_perception.perception.alignment import Alignment
@@ -23,7 +24,6 @@ from surgical_perception.perception.optics import maps_on
 from surgical_perception.perception.stages.coarse_look import CoarseLook, Pair
 from surgical_perception.perception.stages.frame_pass import FramePass, Inputs, Plan
 from surgical_perception.perception.stages.mono import MonoStage
-from surgical_perception.perception.stages.sizes import working_size
 from surgical_perception.perception.stages.stereo import StereoStage
 from surgical_perception.perception.stages.tracks import TrackStage
 from surgical_perception.perception.track_table import Tracks, TrackTable
@@ -41,6 +41,7 @@ OUTPUTS = {
     "disparity": ("disparity",),
     "mono_depth": ("mono_depth",),
 }
+Map = np.ndarray | Any  # None unless it was wanted, which a caller knows and need not check
 _STEREO_MAPS = frozenset({"depth", "disparity", "confidence"})
 
 
@@ -51,10 +52,10 @@ class Result:
     image: np.ndarray  # The input array itself if it needs no rectifying.
     check: Check
     is_metric: bool
-    depth: np.ndarray | None = None  # float32 along z, NaN where unknown. Metres only if `is_metric`.
-    confidence: np.ndarray | None = None  # With a rig: the chance of being within 1 px at the working size.
-    disparity: np.ndarray | None = None  # With a rig: left x less right x.
-    mono_depth: np.ndarray | None = None  # The monocular model's depth, also with a rig.
+    depth: Map = None  # float32 along z, NaN where unknown. Metres only if `is_metric`.
+    confidence: Map = None  # With a rig: the chance of being within 1 px at the working size.
+    disparity: Map = None  # With a rig: left x less right x.
+    mono_depth: Map = None  # The monocular model's depth, also with a rig.
     tracks: Tracks | None = None
 
 
@@ -63,6 +64,8 @@ class Pipeline:
 
     docs/python.md has the options. One thread at a time may call it.
     """
+
+    _load_depth_network = staticmethod(load_depth_network)
 
     def __init__(
         self,
@@ -170,7 +173,7 @@ class Pipeline:
         if left.shape != self._shape:
             self.reset()
             self._shape = left.shape
-            self._alignment = rig and Alignment(rig, working_size(left.shape, self._working_px))
+            self._alignment = Alignment(rig, working_size(left.shape, self._working_px)) if rig else None
         maps = _STEREO_MAPS.intersection(fields if rig else ())
         return Plan(
             stereo=bool(rig),
@@ -241,7 +244,7 @@ class Pipeline:
         if not (self._rig or {"depth", "mono_depth"} & self._fields):
             return None
         try:
-            network, self.mono_info = load_depth_network(weights, backbone)
+            network, self.mono_info = self._load_depth_network(weights, backbone)
         except MissingBackbone as error:
             if not self._rig and "tracks" not in self._fields:
                 raise

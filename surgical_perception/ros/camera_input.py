@@ -11,6 +11,7 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from surgical_perception.camera.pairing import Pairing
+from surgical_perception.messages.topic_names import is_rectified
 from surgical_perception.ros.matching_subscription import MatchingSubscription
 from surgical_perception.ros.parameters import ModelParameters
 from surgical_perception.ros.report import Report
@@ -21,7 +22,6 @@ from surgical_perception.ros.topics import (
     locate_camera,
     publishers_of,
 )
-from surgical_perception.sources.bag_topics import is_rectified
 from surgical_perception.sources.camera_setup import CameraSetup
 from surgical_perception.sources.frame import Frame
 from surgical_perception.sources.image_decoding import rgb_from_message, stamp_ns_of

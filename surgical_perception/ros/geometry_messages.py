@@ -11,8 +11,8 @@ from stereo_msgs.msg import DisparityImage
 
 from surgical_perception.camera.calibration import Calibration, Matrix
 from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.messages.fields import camera_info_fields, pose_fields
 from surgical_perception.ros.image_messages import fill_data, image_message
-from surgical_perception.sources.message_fields import camera_info_fields, pose_fields
 
 _NEAREST_M = 0.015
 _FIELD_TYPES = {"float32": PointField.FLOAT32, "uint32": PointField.UINT32}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from surgical_perception.sources.message_fields import image_fields
+from surgical_perception.messages.fields import image_fields
 
 
 def image_message(pixels: NDArray[Any], header: Header) -> Image:

@@ -13,6 +13,7 @@ from std_msgs.msg import Header
 from stereo_msgs.msg import DisparityImage
 
 from surgical_perception.camera.disparity import relative_depth
+from surgical_perception.messages.fields import output_camera
 from surgical_perception.perception.fill import fill_holes
 from surgical_perception.pictures import colorize_depth, draw_tracks
 from surgical_perception.ros.geometry_messages import (
@@ -23,7 +24,6 @@ from surgical_perception.ros.geometry_messages import (
 )
 from surgical_perception.ros.image_messages import image_message
 from surgical_perception.sources import Camera
-from surgical_perception.sources.message_fields import output_camera
 
 if TYPE_CHECKING:
     from surgical_perception.perception.pipeline import Result

@@ -16,6 +16,7 @@ from std_msgs.msg import Header
 
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.errors import UserError
+from surgical_perception.messages.topic_names import stamp_ns_at
 from surgical_perception.ros.geometry_messages import camera_info_message
 from surgical_perception.ros.image_messages import compressed_message, image_message
 from surgical_perception.ros.node import BaseNode
@@ -24,7 +25,6 @@ from surgical_perception.ros.static_frames import StaticFrames
 from surgical_perception.ros.topics import camera_topics
 from surgical_perception.ros.truth_output import TruthOutput
 from surgical_perception.sources import Frame, Source, open_source
-from surgical_perception.sources.bag_topics import stamp_ns_at
 from surgical_perception.sources.truth import Truth, rectified_truth
 
 _POLL_S = 0.1

@@ -8,7 +8,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Header
 
 from surgical_perception.camera.calibration import Calibration, Matrix
-from surgical_perception.sources.message_fields import pose_fields
+from surgical_perception.messages.fields import pose_fields
 
 try:
     from tf2_msgs.msg import TFMessage

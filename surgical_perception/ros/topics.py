@@ -8,9 +8,9 @@ from rclpy.node import Node
 from sensor_msgs.msg import CompressedImage, Image
 
 from surgical_perception.errors import UserError
+from surgical_perception.messages import topic_names
+from surgical_perception.messages.eye_names import names_an_eye
 from surgical_perception.ros.parameters import STEREO_EYES, NodeParameters
-from surgical_perception.sources import bag_topics
-from surgical_perception.sources.eye_names import names_an_eye
 
 _COMPRESSED = "/compressed"
 
@@ -53,7 +53,7 @@ def locate_camera(node: Node, settings: NodeParameters, current: list[EyeTopics]
         own = f"{folder if len(images) == len(expected) else ''}camera_info"
         info = node.resolve_topic_name(own)
         if info == node.resolve_topic_name(own, only_expand=True):  # The user has not remapped it.
-            places = [*bag_topics.info_topics(image), info]
+            places = [*topic_names.info_topics(image), info]
             known = next((old.info for old in current if old.image == image), places[0])
             info = next(filter(node.count_publishers, places), known)
         located.append(EyeTopics(eye.image_type, image, info))
@@ -72,7 +72,7 @@ def explain_silence(node: Node, topic: str) -> str:
         return f"no frames on {topic}, and no image topic in sight; start the camera, or check ROS_DOMAIN_ID"
     # Raw and compressed apart, so that neither hides the other.
     kinds = ([name for name in topics if name.endswith(_COMPRESSED) == which] for which in (False, True))
-    cameras = (camera for names in kinds for camera in bag_topics.cameras_among(names))
+    cameras = (camera for names in kinds for camera in topic_names.cameras_among(names))
     offers = ", ".join(f"{' and '.join(camera)} ({_arguments_for(camera)})" for camera in cameras)
     return f"no frames on {topic}; image topics in sight, with their launch arguments: {offers}"
 
@@ -89,15 +89,15 @@ def _camera_topics_in_sight(node: Node) -> list[str]:
     return [
         name
         for name, kinds in sorted(node.get_topic_names_and_types())
-        if any(bag_topics.is_camera(name, kind) for kind in kinds) and node.count_publishers(name)
+        if any(topic_names.is_camera(name, kind) for kind in kinds) and node.count_publishers(name)
     ]
 
 
 def _only_camera(node: Node, settings: NodeParameters, expected: str) -> list[str] | None:
     namespace = node.get_namespace().rstrip("/") + "/"
-    ending = expected.removeprefix(bag_topics.folder_of(expected))
+    ending = expected.removeprefix(topic_names.folder_of(expected))
     inside = [name for name in _camera_topics_in_sight(node) if name.startswith(namespace)]
-    cameras = bag_topics.cameras_among([name for name in inside if name.endswith(ending)])
+    cameras = topic_names.cameras_among([name for name in inside if name.endswith(ending)])
     pairs = [camera for camera in cameras if len(camera) == 2]
     # One eye of a rig is not taken alone: the other may not have been discovered yet.
     whole = [camera for camera in cameras if not names_an_eye(camera[0].removeprefix(namespace))]

@@ -7,6 +7,7 @@ from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 
+from surgical_perception.messages.topic_names import TRUE_CAMERA, TRUE_DEPTH, TRUE_POSE, TRUTH, WORLD_FRAME
 from surgical_perception.pictures import colorize_depth
 from surgical_perception.ros.geometry_messages import (
     camera_info_message,
@@ -16,7 +17,6 @@ from surgical_perception.ros.geometry_messages import (
 )
 from surgical_perception.ros.image_messages import image_message
 from surgical_perception.ros.node import BaseNode
-from surgical_perception.sources.bag_topics import TRUE_CAMERA, TRUE_DEPTH, TRUE_POSE, TRUTH, WORLD_FRAME
 from surgical_perception.sources.truth import Truth
 
 _CLOUD_STRIDE = 4

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from surgical_perception.camera.working_size import SIDE_MULTIPLE_PX
 from surgical_perception.errors import UserError
 from surgical_perception.files import write_whole
 from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.layers import fold_norms
-from surgical_perception.networks.cmmcan.network import SIDE_MULTIPLE_PX
 from surgical_perception.runtime.matcher_weights import load_matcher_network
 from surgical_perception.runtime.weights import load_depth_network
 

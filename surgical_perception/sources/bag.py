@@ -12,7 +12,8 @@ import numpy as np
 
 from surgical_perception.camera.pairing import MAX_WAITING, Pairing
 from surgical_perception.errors import UserError
-from surgical_perception.sources import bag_topics
+from surgical_perception.messages import topic_names
+from surgical_perception.messages.fields import pose_from_message
 from surgical_perception.sources.bag_file import BagFile, Record
 from surgical_perception.sources.frame import Camera, Frame, Recording
 from surgical_perception.sources.image_decoding import (
@@ -21,7 +22,6 @@ from surgical_perception.sources.image_decoding import (
     rgb_from_message,
     stamp_ns_of,
 )
-from surgical_perception.sources.message_fields import pose_from_message
 from surgical_perception.sources.stated_camera import StatedCamera
 from surgical_perception.sources.truth import raw_depth, raw_pose
 
@@ -37,15 +37,15 @@ class _Shot(NamedTuple):
 class BagSource(Recording):
     def __init__(self, path: Path, choice: str = "") -> None:
         self._bag = bag = BagFile(path)
-        self._eyes = bag_topics.find_camera(path, bag.types, choice)
-        stated = {topic for topic, kind in bag.types.items() if kind == bag_topics.CAMERA_INFO}
-        places = map(bag_topics.info_topics, self._eyes)
+        self._eyes = topic_names.find_camera(path, bag.types, choice)
+        stated = {topic for topic, kind in bag.types.items() if kind == topic_names.CAMERA_INFO}
+        places = map(topic_names.info_topics, self._eyes)
         self._infos = [next((topic for topic in topics if topic in stated), topics[0]) for topics in places]
-        self._is_rectified = bag_topics.is_rectified(self._eyes[0])
-        camera = bag_topics.folder_of(self._eyes[0]).removesuffix("/left")
-        self._depth, self._pose = f"{camera}/{bag_topics.TRUE_DEPTH}", f"{camera}/{bag_topics.TRUE_POSE}"
-        wanted = dict.fromkeys(self._infos, bag_topics.CAMERA_INFO)
-        wanted |= {self._depth: bag_topics.IMAGE, self._pose: bag_topics.POSE}
+        self._is_rectified = topic_names.is_rectified(self._eyes[0])
+        camera = topic_names.folder_of(self._eyes[0]).removesuffix("/left")
+        self._depth, self._pose = f"{camera}/{topic_names.TRUE_DEPTH}", f"{camera}/{topic_names.TRUE_POSE}"
+        wanted = dict.fromkeys(self._infos, topic_names.CAMERA_INFO)
+        wanted |= {self._depth: topic_names.IMAGE, self._pose: topic_names.POSE}
         self._extras = {topic for topic, kind in wanted.items() if bag.types.get(topic) == kind}
         self.has_truth = self._depth in self._extras
         self.frame_count = min(bag.counts[eye] for eye in self._eyes)

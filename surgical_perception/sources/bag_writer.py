@@ -15,10 +15,10 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 
 from surgical_perception.camera.calibration import Calibration, Matrix
 from surgical_perception.errors import UserError, require_new
-from surgical_perception.sources import bag_topics
+from surgical_perception.messages import topic_names
+from surgical_perception.messages.fields import camera_info_fields, image_fields, pose_fields
 from surgical_perception.sources.bag_file import TYPES, require_plain_path
 from surgical_perception.sources.frame import Frame
-from surgical_perception.sources.message_fields import camera_info_fields, image_fields, pose_fields
 from surgical_perception.sources.truth import rectified_truth
 
 # Version 9 has QoS as a list, where Humble reads a string.
@@ -34,11 +34,11 @@ class BagWriter:
         self.count = 0
 
     def write(self, frame: Frame) -> None:
-        stamp_ns = bag_topics.stamp_ns_at(frame.time_s)
+        stamp_ns = topic_names.stamp_ns_at(frame.time_s)
         stamp = _make("builtin_interfaces/msg/Time", sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
         header, in_world = (
             _make("std_msgs/msg/Header", stamp=stamp, frame_id=name)
-            for name in (self._frame_id, bag_topics.WORLD_FRAME)
+            for name in (self._frame_id, topic_names.WORLD_FRAME)
         )
         # A CameraInfo goes before its image, so that a subscriber has it in time.
         messages = {
@@ -49,11 +49,11 @@ class BagWriter:
             messages[f"{eye}image_raw"] = _image(view, header)
         camera, depth_m, pose = rectified_truth(frame)
         if pose is not None:
-            messages[bag_topics.TRUE_POSE] = _pose(pose, in_world)
+            messages[topic_names.TRUE_POSE] = _pose(pose, in_world)
         if depth_m is not None:
             if camera:
-                messages[bag_topics.TRUE_CAMERA] = _info(camera, header)
-            messages[bag_topics.TRUE_DEPTH] = _image(depth_m, header)
+                messages[topic_names.TRUE_CAMERA] = _info(camera, header)
+            messages[topic_names.TRUE_DEPTH] = _image(depth_m, header)
         for name, message in messages.items():
             topic, kind = f"{self._namespace}/{name}", message.__msgtype__
             if topic not in self.connections:
@@ -99,7 +99,7 @@ def _make(kind: str, **fields: Any) -> Any:
 
 def _image(pixels: Any, header: Any) -> Any:
     content = np.ascontiguousarray(pixels).reshape(-1).view(np.uint8)
-    return _make(bag_topics.IMAGE, header=header, is_bigendian=0, data=content, **image_fields(pixels))
+    return _make(topic_names.IMAGE, header=header, is_bigendian=0, data=content, **image_fields(pixels))
 
 
 def _info(camera: Calibration, header: Any) -> Any:
@@ -107,7 +107,7 @@ def _info(camera: Calibration, header: Any) -> Any:
         "sensor_msgs/msg/RegionOfInterest", x_offset=0, y_offset=0, height=0, width=0, do_rectify=False
     )
     fields = camera_info_fields(camera)
-    return _make(bag_topics.CAMERA_INFO, header=header, binning_x=0, binning_y=0, roi=whole, **fields)
+    return _make(topic_names.CAMERA_INFO, header=header, binning_x=0, binning_y=0, roi=whole, **fields)
 
 
 def _pose(camera_to_world: Matrix, header: Any) -> Any:
@@ -117,4 +117,4 @@ def _pose(camera_to_world: Matrix, header: Any) -> Any:
         position=_make("geometry_msgs/msg/Point", **position),
         orientation=_make("geometry_msgs/msg/Quaternion", **orientation),
     )
-    return _make(bag_topics.POSE, header=header, pose=pose)
+    return _make(topic_names.POSE, header=header, pose=pose)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from surgical_perception.camera.calibration_files import holds_calibration
 from surgical_perception.errors import UserError
-from surgical_perception.sources.eye_names import eye_pairs
+from surgical_perception.messages.eye_names import eye_pairs
 from surgical_perception.sources.file_pairs import note_left_out, paired_files
 from surgical_perception.sources.frame import Frame, Recording
 from surgical_perception.sources.images import IMAGE_SUFFIXES, find_images, is_image_name, read_image

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from surgical_perception.camera.calibration import Calibration, Matrix
 from surgical_perception.camera.lens import rectification_map
+from surgical_perception.messages.fields import output_camera
 from surgical_perception.sources.frame import Frame
-from surgical_perception.sources.message_fields import output_camera
 
 Depth = NDArray[np.float32]
 _Lookup = tuple[NDArray[np.int16], Depth]  # for each pixel: where it fetches, and its z over the z there

@@ -32,8 +32,8 @@ def layered_pairs(dice: Dice, bank: Tensor, size: tuple[int, int]) -> Pairs:
         own_flow = torch.cat([-disparity, vertical], dim=1)
         (cover_a, grey_a), (cover_b, grey_b) = shape(pixels + own_flow), shape(pixels)
         cover_a, cover_b = cover_a * present, cover_b * present
-        textured = {_organs: 1, _shaft: dice.log_uniform(0.02, 0.7, 1, 1, 1)}.get(make)
-        if textured is not None:
+        textured = dice.log_uniform(0.02, 0.7, 1, 1, 1).clamp(min=float(make is _organs))
+        if make in (_organs, _shaft):
             texture_a, texture_b = still_views(dice, bank, own_flow, 0.45)
             grey_a, grey_b = torch.lerp(grey_a, texture_a, textured), torch.lerp(grey_b, texture_b, textured)
         in_front = cover_a > 0.45

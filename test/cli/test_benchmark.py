@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from command import run
 
+from surgical_perception.benchmarks.clip import read_loop, write_clip
+from surgical_perception.benchmarks.measurement import Trial
+from surgical_perception.benchmarks.methods import methods_of
 from surgical_perception.camera.lens import rectified_image
-from surgical_perception.evaluation.speed.clip import read_loop, write_clip
-from surgical_perception.evaluation.speed.measurement import Trial
-from surgical_perception.evaluation.speed.methods import methods_of
 
 SMALL = ("--width", 256, "--height", 128, "--seconds", 0.05, "--no-compile")
 

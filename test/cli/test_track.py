@@ -3,7 +3,7 @@ import pytest
 from command import run
 
 from surgical_perception import Tracker
-from surgical_perception.evaluation.speed.clip import read_loop, write_clip
+from surgical_perception.benchmarks.clip import read_loop, write_clip
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from surgical_perception import Matcher, MonoDepth, StereoDepth, Tracker
-from surgical_perception.evaluation.speed.clip import read_loop, write_clip
+from surgical_perception.benchmarks.clip import read_loop, write_clip
 
 pytestmark = pytest.mark.gpu
 

@@ -13,7 +13,7 @@ import pytest
 from geometry_msgs.msg import PoseStamped
 from samples import MATCHES, read_matches
 
-from surgical_perception.sources.message_fields import pose_from_message
+from surgical_perception.messages.fields import pose_from_message
 from surgical_perception.sources.rendered import RenderedSource
 
 DEPTH = "depth/image"

@@ -14,8 +14,8 @@ from samples import pixels_of
 from sensor_msgs.msg import CameraInfo, Image
 
 from surgical_perception.camera.camera_info import calibration_from_message
+from surgical_perception.messages.fields import pose_from_message
 from surgical_perception.sources.image_decoding import stamp_ns_of
-from surgical_perception.sources.message_fields import pose_from_message
 
 SEQUENCE = "dataset_1/keyframe_1"
 STAMPS_NS = [10**9, 1_040_000_000, 1_080_000_000]

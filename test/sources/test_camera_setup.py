@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from surgical_perception import Calibration, StereoCalibration, UserError
 from surgical_perception.camera.lens import to_rectified_points
 from surgical_perception.camera.options import CameraOptions
+from surgical_perception.messages.topic_names import IMAGE, find_camera, info_topics
 from surgical_perception.sources import Camera, Frame, open_source
-from surgical_perception.sources.bag_topics import IMAGE, find_camera, info_topics
 from surgical_perception.sources.camera_setup import CameraSetup
 from surgical_perception.sources.file_pairs import paired_files
 from surgical_perception.sources.images import write_image

@@ -7,8 +7,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from surgical_perception import Calibration
+from surgical_perception.messages.fields import pose_fields, pose_from_message
 from surgical_perception.sources import Camera, Frame
-from surgical_perception.sources.message_fields import pose_fields, pose_from_message
 from surgical_perception.sources.truth import raw_depth, raw_pose, rectified_truth
 
 PIXELS = np.dstack(np.meshgrid(np.arange(160), np.arange(128)))

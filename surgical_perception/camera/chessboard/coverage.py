@@ -36,7 +36,9 @@ def _counts(boards: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
     width, height = _scaled(np.array(size), size)
     counts = np.zeros((height, width), np.uint8)
     for corners in boards:
-        counts += cv2.fillConvexPoly(np.zeros_like(counts), cv2.convexHull(_scaled(corners, size)), (1,))
+        board = np.zeros_like(counts)
+        cv2.fillConvexPoly(board, cv2.convexHull(_scaled(corners, size)), (1,))
+        counts += board
     return counts
 
 

@@ -105,8 +105,8 @@ def _stillest(pairs: Iterable[Pair], count: int | None) -> Iterator[tuple[Pair, 
 
 
 def _edge_px(image: np.ndarray, corners: np.ndarray, board: Board) -> float:
-    (width_px, *_), _ = cv2.estimateChessboardSharpness(to_grey(image), (board.columns, board.rows), corners)
-    return float(width_px)
+    means, _ = cv2.estimateChessboardSharpness(to_grey(image), (board.columns, board.rows), corners)
+    return float(np.ravel(means)[0])
 
 
 def _distance_px(a: View, b: View, board: Board) -> float:

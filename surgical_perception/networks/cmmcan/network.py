@@ -13,7 +13,6 @@ from surgical_perception.networks.cmmcan.coarse import Attention, CoarseMatch, C
 from surgical_perception.networks.cmmcan.layers import FLOW, IMAGE, ConvNorm, normalise, resize_like
 from surgical_perception.networks.cmmcan.ofr import EdgeUpsampling, Level, Ofr, vertical_plane
 
-SIDE_MULTIPLE_PX = 32
 MAX_COARSE_CELLS = 1600
 _DESCRIPTOR_WIDTHS = (16, 32, 48)
 _DECODERS = ((16, 16), (32, 32, 32), (64, 64, 48))

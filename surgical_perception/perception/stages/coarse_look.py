@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from surgical_perception.camera.working_size import working_size
 from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.perception.checks.probe import GRID, SURE_LOGIT
-from surgical_perception.perception.stages.sizes import rescale_vectors, working_size
+from surgical_perception.perception.stages.sizes import rescale_vectors
 from surgical_perception.perception.stages.view import View
 
 _LOOK_PX = 384

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from surgical_perception.camera.working_size import working_size
 from surgical_perception.perception.stages import stereo
 from surgical_perception.perception.stages.masks import Masks
 from surgical_perception.perception.stages.mono import MonoStage
-from surgical_perception.perception.stages.sizes import working_size
 from surgical_perception.perception.stages.tracks import Followed, TrackStage, TrackState
 from surgical_perception.perception.stages.view import View
 

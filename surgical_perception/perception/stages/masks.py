@@ -27,7 +27,7 @@ class Masks:
 
     @cached_property
     def measurable(self) -> Tensor:
-        """Where stereo may give depth. The surroundings tell that of a glint, but not of a burnt-out patch."""
+        """Where stereo may give depth. Its surroundings tell a glint's, but not a burnt-out patch's."""
         burnt_out = dilate(erode((self._grey > 0.97).float(), 3), 3)
         return field_to_the_edge(self.field, self._grey) * (1 - burnt_out)
 

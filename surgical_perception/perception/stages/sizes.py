@@ -1,22 +1,12 @@
-"""The sizes that networks work at, and points in the pixels of several sizes."""
-
-import math
+"""Points in the pixels of several sizes."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from surgical_perception.camera.resample import sample_at
-from surgical_perception.networks.cmmcan.network import SIDE_MULTIPLE_PX
 
 Size = tuple[int, int]  # height and width
-
-
-def working_size(shape: tuple[int, ...], working_px: int) -> Size:
-    """The size that a network sees: at most as many pixels as a 5:4 image `working_px` wide."""
-    scale = min(1, working_px * math.sqrt(0.8 / (shape[0] * shape[1]))) / SIDE_MULTIPLE_PX
-    rows, columns = (max(2, math.ceil(side * scale - 0.3)) for side in shape[:2])
-    return rows * SIDE_MULTIPLE_PX, columns * SIDE_MULTIPLE_PX
 
 
 def rescale_vectors(vectors: Tensor, old: tuple[int, ...], new: tuple[int, ...]) -> Tensor:

@@ -8,10 +8,11 @@ from torch.nn import functional as F
 
 from surgical_perception.camera.disparity import MAX_DEPTH_M
 from surgical_perception.camera.resample import enlarge, enlarge_nearest, halve, shift_rows
+from surgical_perception.camera.working_size import working_size
 from surgical_perception.networks.row_matcher import RowMatcher
 from surgical_perception.perception.checks.probe import GRID, SURE_LOGIT
 from surgical_perception.perception.stages.masks import Masks
-from surgical_perception.perception.stages.sizes import cell_indices, rescale_vectors, working_size
+from surgical_perception.perception.stages.sizes import cell_indices, rescale_vectors
 from surgical_perception.perception.stages.view import View
 
 _MIN_CHANCE, _MIN_CHANCE_AROUND = 0.3, 0.5  # Of being visible and within 3 px at the working size.
@@ -99,7 +100,7 @@ def in_right_eye(found: Disparity, geometry: Geometry, points: Tensor, shape: tu
 
 
 def full_size_parallax(found: Disparity, shape: tuple[int, ...]) -> Tensor:
-    """Still in pixels of the working size. Bilinear on surfaces; at an edge a blend would float in the air."""
+    """In pixels of the working size. Bilinear on surfaces; at an edge, a blend would float in the air."""
     smooth, nearest = enlarge(found.parallax, shape)[0, 0], enlarge_nearest(found.parallax, shape)[0, 0]
     return torch.where((smooth - nearest).abs_() < _EDGE_PX, smooth, nearest)
 

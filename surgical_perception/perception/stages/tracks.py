@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from surgical_perception.camera.field import dilate, erode
+from surgical_perception.camera.working_size import working_size
 from surgical_perception.networks.cmmcan import Cmmcan, Features
 from surgical_perception.networks.cmmcan.layers import window_offsets
 from surgical_perception.perception.stages import patches
@@ -16,7 +17,6 @@ from surgical_perception.perception.stages.sizes import (
     cell_indices,
     rescale_points,
     rescale_vectors,
-    working_size,
 )
 from surgical_perception.perception.stages.view import View
 

@@ -1,6 +1,6 @@
 """A peer as the script that a lab would write: read a frame, run the peer, and save the array.
 
-Run as `python -m ...peer_command JOB CLIP OUT DEVICE`.
+Run as `python -m ...peer_command JOB PEER CLIP OUT DEVICE`.
 """
 
 import sys
@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
+from surgical_perception.benchmarks.measurement import Trial
+from surgical_perception.benchmarks.methods import peers_of
 from surgical_perception.camera.stereo_calibration import StereoCalibration
-from surgical_perception.evaluation.speed.measurement import Trial
-from surgical_perception.evaluation.speed.methods import PEERS
 from surgical_perception.sources import open_source
 
 
-def main(job: str, clip: str, out: str, device: str) -> None:
+def main(job: str, peer: str, clip: str, out: str, device: str) -> None:
     trial = Trial(Path(clip), device, compile=False, dino_size="small", seconds=0, camera_hz=0)
-    method = PEERS[job][1](trial, StereoCalibration.load(clip))
+    method = peers_of(job)[peer](trial, StereoCalibration.load(clip))
     done_s = []
     for frame in open_source(trial.clip if job in ("stereo", "match") else trial.clip / "left"):
         result = method.run(frame.image, frame.image if frame.right is None else frame.right)

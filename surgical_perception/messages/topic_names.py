@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from surgical_perception.errors import UserError
-from surgical_perception.sources.eye_names import eye_pairs, names_an_eye
+from surgical_perception.messages.eye_names import eye_pairs, names_an_eye
 
 IMAGE, CAMERA_INFO = "sensor_msgs/msg/Image", "sensor_msgs/msg/CameraInfo"
 POSE = "geometry_msgs/msg/PoseStamped"

@@ -1,10 +1,11 @@
 """The benchmark's camera, and the node that only passes a message on. Each runs as a process of its own.
 
-Run as `python -m ...stand_ins camera|depth_node|feature_node NAMESPACE MODE CLIP HZ`.
+Run as `python -m ...stand_ins camera|pass_through NAMESPACE MODE CLIP HZ TOPIC...`.
 """
 
 import signal
 import sys
+from collections.abc import Sequence
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -18,12 +19,11 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
+from surgical_perception.benchmarks.clip import read_loop
 from surgical_perception.camera.stereo_calibration import StereoCalibration
-from surgical_perception.evaluation.speed.clip import read_loop
-from surgical_perception.ros.depth_node import METRIC
-from surgical_perception.ros.feature_node import MATCHES, ROW
 from surgical_perception.ros.geometry_messages import camera_info_message, cloud_message
 from surgical_perception.ros.image_messages import image_message
+from surgical_perception.ros.outputs import FEATURE_ROW, MATCHES
 from surgical_perception.ros.parameters import FeatureParameters
 from surgical_perception.ros.process_tuning import tune_process
 
@@ -48,27 +48,27 @@ def be_camera(node: Node, eyes: list[str], clip: Path, rate_hz: float) -> None:
     node.create_timer(1 / rate_hz, publish)
 
 
-def pass_through(node: Node, eyes: list[str], clip: Path) -> None:
-    """Answers each frame with a ready message of the size that the real node sends."""
+def pass_through(node: Node, eyes: list[str], clip: Path, topics: Sequence[str]) -> None:
+    """Answers each frame with ready messages of the sizes that the real node sends."""
     rig = StereoCalibration.load(clip)
-    answer: Any
-    if node.get_name() == "depth_node":
-        topic, answer = f"{METRIC}image", image_message(np.ones((rig.height, rig.width), "f4"), Header())
-    else:
-        topic, answer = MATCHES, cloud_message(np.zeros((1, FeatureParameters.max_tracks), ROW), Header())
-    publisher = node.create_publisher(type(answer), topic, 2)
+    depth = image_message(np.ones((rig.height, rig.width), "f4"), Header())
+    matches = cloud_message(np.zeros((1, FeatureParameters.max_tracks), FEATURE_ROW), Header())
+    answers: list[Any] = [matches if topic == MATCHES else depth for topic in topics]
+    publishers = [node.create_publisher(type(x), topic, 2) for x, topic in zip(answers, topics, strict=True)]
     headers: dict[str, Header] = {}
 
     def on_image(eye: str, image: Image) -> None:
-        headers[eye] = answer.header = image.header
+        headers[eye] = image.header
         if all(headers.get(other) == image.header for other in eyes):
-            publisher.publish(answer)
+            for publisher, answer in zip(publishers, answers, strict=True):
+                answer.header = image.header
+                publisher.publish(answer)
 
     for eye in eyes:
         node.create_subscription(Image, f"{eye}image_raw", partial(on_image, eye), 5)
 
 
-def main(name: str, namespace: str, mode: str, clip: str, rate_hz: str) -> None:
+def main(name: str, namespace: str, mode: str, clip: str, rate_hz: str, *topics: str) -> None:
     tune_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
@@ -77,7 +77,7 @@ def main(name: str, namespace: str, mode: str, clip: str, rate_hz: str) -> None:
         if name == "camera":
             be_camera(node, eyes, Path(clip), float(rate_hz))
         else:
-            pass_through(node, eyes, Path(clip))
+            pass_through(node, eyes, Path(clip), topics)
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         while True:

@@ -12,16 +12,17 @@ from contextlib import ExitStack
 from itertools import cycle
 from multiprocessing import get_context
 
-from surgical_perception.errors import UserError
-from surgical_perception.evaluation.speed.clip import Pair, read_loop
-from surgical_perception.evaluation.speed.measurement import (
+from surgical_perception.benchmarks.clip import Pair, read_loop
+from surgical_perception.benchmarks.measurement import (
     COMPILING_FAILED,
     Measurement,
     Trial,
     peak_memory_mb,
     percentiles_ms,
 )
-from surgical_perception.evaluation.speed.methods import Builder, Method, methods_of
+from surgical_perception.benchmarks.methods import Builder, Method, methods_of
+from surgical_perception.errors import UserError
+from surgical_perception.runtime.memory import reuse_freed_memory
 
 _ROUNDS = 5
 _WARM_UP_CALLS = 8  # More than a runner waits for before it compiles.
@@ -54,6 +55,7 @@ def time_in_python(job: str, trial: Trial) -> list[Measurement]:
 
 def _start(build: Builder, trial: Trial) -> None:
     global _method, _pairs
+    reuse_freed_memory()  # For the peers too, as the commands and the nodes do it.
     rig, pairs = read_loop(trial.clip)
     _method, _pairs = build(trial, rig), cycle(pairs)
     _method.run(*next(_pairs))

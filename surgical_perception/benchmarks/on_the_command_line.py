@@ -8,10 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from surgical_perception.benchmarks import peer_command
+from surgical_perception.benchmarks.measurement import Measurement, Trial, peak_memory_until_exit_mb
+from surgical_perception.benchmarks.methods import peers_of
 from surgical_perception.errors import UserError
-from surgical_perception.evaluation.speed import peer_command
-from surgical_perception.evaluation.speed.measurement import Measurement, Trial, peak_memory_until_exit_mb
-from surgical_perception.evaluation.speed.methods import PEERS
 
 
 def time_on_the_command_line(job: str, trial: Trial) -> list[Measurement]:
@@ -24,7 +24,10 @@ def time_on_the_command_line(job: str, trial: Trial) -> list[Measurement]:
             "track": ["track", clip / "left", "--out", f"{out}/tracks.csv"],
         }
         return [
-            _time(PEERS[job][0], [peer_command.__name__, job, clip, out, trial.device]),
+            *(
+                _time(peer, [peer_command.__name__, job, peer, clip, out, trial.device])
+                for peer in peers_of(job)
+            ),
             _time("ours", ["surgical_perception.cli.main", *ours[job], "--device", trial.device]),
         ]
 

@@ -1,0 +1,1 @@
+"""Times each job beside its peers, through Python, the command line and ROS."""

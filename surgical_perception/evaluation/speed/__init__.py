@@ -1,1 +1,0 @@
-"""Times each job beside its peer, through Python and the command line."""

@@ -1,0 +1,1 @@
+"""ROS messages and topic names, for nodes and bags alike. It needs no rclpy."""

@@ -1,1 +1,0 @@
-"""Times the nodes from the camera's publish to the subscriber's callback."""
