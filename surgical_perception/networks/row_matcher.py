@@ -4,6 +4,7 @@ Disparities are counted from the start of a window of `RANGE_PX`. Planes with se
 channels-last, in which a CPU's convolutions, and its gathers along a row, are fastest.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -24,17 +25,14 @@ _TILE = 32
 class Choice(NamedTuple):
     """Some disparities for each cell, and which of them to take."""
 
-    candidates: Tensor  # (B, n, h, w)
-    logits: Tensor
+    candidates: Sequence[Tensor]  # (B, 1, h, w) each
+    logits: Sequence[Tensor]
 
     def best(self) -> Tensor:
-        best, top = self.candidates[:, :1], self.logits[:, :1]
-        for index in range(1, self.logits.shape[1]):
-            logit = self.logits[:, index : index + 1]
-            best, top = (
-                torch.where(logit > top, self.candidates[:, index : index + 1], best),
-                top.maximum(logit),
-            )
+        best, top = self.candidates[0], self.logits[0]
+        for candidate, logit in zip(self.candidates[1:], self.logits[1:], strict=True):
+            best = torch.where(logit > top, candidate, best)
+            top = top if logit is self.logits[-1] else top.maximum(logit)
         return best
 
 
@@ -200,7 +198,7 @@ class RowMatcher(nn.Module):
         hidden = self.enter4(torch.cat(parts, dim=3).permute(0, 3, 1, 2))
         hidden = self.leave4(hidden + resize_like(self.across4(self.around4(hidden) + hidden8), hidden))
         steps, logits = _planes(self.head4(hidden)).chunk(2, dim=1)
-        return Choice(candidates + 2 * steps, 2 * logits), hidden
+        return Choice((candidates + 2 * steps).split(1, dim=1), (2 * logits).split(1, dim=1)), hidden
 
     def _refine(
         self, middle: Tensor, start_px: Tensor, left: Tensor, right: Tensor, hidden4: Tensor
@@ -223,17 +221,12 @@ class RowMatcher(nn.Module):
         parts = [pull, error.abs(), ours, torch.stack([*others, *gaps], dim=3).to(pull.dtype)]
         hidden = self.enter2(torch.cat(parts, dim=3).permute(0, 3, 1, 2))
         hidden = self.leave2((hidden + resize_like(self.carry2(hidden4), hidden)).relu_())
-        head = _planes(self.head2(hidden))
+        head = _planes(self.head2(hidden)).mul_(2)
         step, vertical, within_1px, stay = head[:, 12:].split(1, dim=1)
         to_nearest, to_farthest, within_3px = F.pixel_shuffle(head[:, :12], 2).split(1, dim=1)
-        surfaces = [_blended(own + step), *(F.interpolate(x, scale_factor=2) for x in (nearest, farthest))]
-        logits = [F.interpolate(stay + 1, scale_factor=2), to_nearest, to_farthest]
-        return (
-            Choice(torch.cat(surfaces, dim=1), 2 * torch.cat(logits, dim=1)),
-            2 * within_3px,
-            2 * within_1px,
-            vertical,
-        )
+        nearest, farthest, stay = (F.interpolate(x, scale_factor=2) for x in (nearest, farthest, stay + 2))
+        choice = Choice([_blended(own + step / 2), nearest, farthest], [stay, to_nearest, to_farthest])
+        return choice, within_3px, within_1px, vertical / 2
 
 
 def _blended(disparity: Tensor) -> Tensor:

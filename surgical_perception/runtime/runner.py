@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from surgical_perception.runtime import cuda
-from surgical_perception.runtime.cpu import pack_linear_layers
+from surgical_perception.runtime.cpu import pack_layers
 from surgical_perception.runtime.cuda import is_fatal
 from surgical_perception.runtime.device import fast_dtype
 from surgical_perception.runtime.graph_cache import GraphCache
@@ -39,7 +39,7 @@ class Runner:
                 layer.to(fast_dtype(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._graphs = GraphCache(compile) if cuda.can_capture(device) else None
         if not self._graphs:
-            pack_linear_layers(module)
+            pack_layers(module)
         self._module: nn.Module | None = module
         self._weights_memory = memory_of([*module.parameters(), *module.buffers()])
         self._downloader = Downloader(device)

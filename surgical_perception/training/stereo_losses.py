@@ -49,8 +49,8 @@ def _bin_entropy(logits: Tensor, truth: Tensor, stride: int) -> Tensor:
 
 def _choice_loss(choice: Choice, truth: Tensor, scale_px: float) -> Tensor:
     """The likelihood of a mixture, with tails so heavy that hopeless pixels do not drown out the rest."""
-    misfit = ((choice.candidates - truth).abs() / scale_px).log1p()
-    return -(choice.logits.log_softmax(1) - 2 * misfit).logsumexp(1, keepdim=True) / 2
+    misfit = ((torch.cat(list(choice.candidates), dim=1) - truth).abs() / scale_px).log1p()
+    return -(torch.cat(list(choice.logits), dim=1).log_softmax(1) - 2 * misfit).logsumexp(1, keepdim=True) / 2
 
 
 def _wrongness(logits: Tensor, truth: Tensor) -> Tensor:

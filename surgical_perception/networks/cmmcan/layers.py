@@ -35,6 +35,11 @@ def fold_norms(network: nn.Module) -> None:
     for module in list(network.eval().modules()):
         if isinstance(module, ConvNorm):
             module.fold()
+        elif isinstance(module, nn.Sequential):  # There, a runner can join it with the ReLU that follows.
+            for index, layer in enumerate(module):
+                if isinstance(layer, ConvNorm):
+                    layer.fold()
+                    module[index] = layer.per_modality[IMAGE]
 
 
 def conv_stack(*widths: int) -> nn.Sequential:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from surgical_perception.camera.working_size import working_size
 from surgical_perception.perception.stages import stereo
-from surgical_perception.perception.stages.masks import Masks
+from surgical_perception.perception.stages.masks import MASK_PX, Masks
 from surgical_perception.perception.stages.mono import MonoStage
 from surgical_perception.perception.stages.tracks import Followed, TrackStage, TrackState
 from surgical_perception.perception.stages.view import View
@@ -57,7 +57,7 @@ class FramePass(nn.Module):
 
     def forward(self, plan: Plan, inputs: Inputs, state: State | None) -> tuple[Outputs, State | None]:
         left = View(inputs.left, inputs.left_map)
-        masks = Masks(left, working_size(left.shape, self.tracks.working_px), is_matched=plan.stereo)
+        masks = Masks(left, working_size(left.shape, MASK_PX), is_matched=plan.stereo)
         outputs = Outputs(image=None if inputs.left_map is None else left.image)
         if plan.stereo:
             assert inputs.right is not None and inputs.geometry is not None

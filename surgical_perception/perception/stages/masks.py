@@ -13,6 +13,9 @@ from surgical_perception.perception.stages.sizes import Size
 from surgical_perception.perception.stages.view import View
 
 
+MASK_PX = 384  # The working size of a pipeline's masks.
+
+
 class Masks:
     """Each is 1 or 0, and is made when a stage first asks. But for `field`, they are (1, 1, h/2, w/2)."""
 

@@ -18,6 +18,7 @@ _MAX_STEP = 1.0
 class Aligned(NamedTuple):
     points: Tensor  # (N, 2)
     shapes: Tensor  # (N, 2, 2)
+    fits: Tensor  # (N,) bool. Where it does not, the point and the shape are as they were.
     likeness: Tensor  # (N,): the correlation with the template
 
 
@@ -45,8 +46,12 @@ def sample_patches(grey: Tensor, points: Tensor, shapes: Tensor) -> Tensor:
     return F.normalize(patches - patches.mean(1, keepdim=True), dim=1, eps=1e-3)
 
 
-def align(templates: Tensor, grey: Tensor, points: Tensor, shapes: Tensor, steps: int) -> Aligned:
-    """Lucas-Kanade, inverse compositional: `steps` for the place, and half a step for the shape."""
+def align(templates: Tensor, grey: Tensor, points: Tensor, shapes: Tensor, steps: int, least: float, reach_px: float) -> Aligned:
+    """Lucas-Kanade, inverse compositional: `steps` for the place, and half a step for the shape.
+
+    A result fits if its likeness is at `least` so, and it has moved by less than `reach_px`.
+    """
+    start = points
     squares = templates.view(-1, SIDE, SIDE)
     dx = F.pad(squares[..., 2:] - squares[..., :-2], (1, 1))
     dy = F.pad(squares[:, 2:] - squares[:, :-2], (0, 0, 1, 1))
@@ -63,9 +68,12 @@ def align(templates: Tensor, grey: Tensor, points: Tensor, shapes: Tensor, steps
         points = points - (shapes * step[:, None]).sum(2)
     offsets = window_offsets(_RADIUS, grey.device).T * _SPACING_PX
     firmness = slopes.square() @ offsets.square()
+    pulls = pulls - slopes * (slopes * step[..., None]).sum(1, keepdim=True)  # What that step has mended.
     bend = (pulls @ offsets) / (firmness + 0.3 * firmness.mean((1, 2), keepdim=True) + 1e-3)
-    shapes = shapes - 0.5 * composed(shapes, bend.clamp(-0.1, 0.1))
-    return Aligned(points, shapes, (templates * patches).sum(1))
+    likeness = (templates * patches).sum(1)
+    fits = (likeness > least) & ((points - start).norm(dim=1) < reach_px)
+    shapes = shapes - 0.5 * composed(shapes, bend.clamp(-0.1, 0.1)) * fits[:, None, None]
+    return Aligned(torch.where(fits[:, None], points, start), shapes, fits, likeness)
 
 
 def composed(a: Tensor, b: Tensor) -> Tensor:

@@ -23,11 +23,9 @@ from surgical_perception.perception.stages.view import View
 _FINE_PX = 640  # Patches are compared at this size, whatever the network sees.
 _MIN_LOGIT = 1.5  # Of a step being within 2 px. A track that ends is better than one that slides.
 _MIN_CORNER = 2e-5
-_AROUND_PX = 10  # The flow this far from a point tells how the tissue there turns and stretches.
-_REACH_PX = 3.0
-_SAME, _FRESH = 0.6, 0.8  # A patch this like its template is the same place; below that, it has changed.
-_MAX_DOUBT = 4.0
-_DOUBT_KEPT = 0.93  # from one frame to the next
+_AROUND_PX = 24  # The flow this far from a point tells how the tissue there turns and stretches.
+_MAX_DOUBT = 10.0
+_SHEAR_FADES = 0.05  # a frame, so that errors in the shape do not add up
 
 
 class TrackState(NamedTuple):
@@ -36,10 +34,9 @@ class TrackState(NamedTuple):
     features: Features
     grey: Tensor
     fine: Tensor
-    templates: Tensor  # its patch when it began, or when its look had last changed
+    first_patches: Tensor
     shapes: Tensor  # (slots, 2, 2): how that patch is turned and stretched now
-    renews: Tensor  # (slots,) bool: take a new template from `fine`
-    doubt: Tensor  # (slots,): rises with each new template, and each frame that does not look like it
+    doubt: Tensor  # (slots,): it adds up over the frames that do not look like the first patch
 
 
 class Followed(NamedTuple):
@@ -61,39 +58,40 @@ class TrackStage(nn.Module):
     ) -> tuple[Followed, TrackState]:
         """`slots` (slots, 3) are x and y in the frame before, and the age there: -1 if unused."""
         size = working_size(view.shape, max(self.working_px, _FINE_PX))
-        fine, grey = view.grey(size), view.grey(working_size(view.shape, self.working_px))
+        fine, grey = view.grey(size), view.grey((2 * tissue.shape[2], 2 * tissue.shape[3]))
+        flow_size = working_size(view.shape, self.working_px)
         # The patches do the work of the network's finest level.
-        features = self.network.encode(grey, finest=1)
+        features = self.network.encode(view.grey(flow_size), finest=1)
         points = rescale_points(slots[:, :2], view.shape, size)
         unchanged = torch.eye(2, device=points.device).expand(len(points), 2, 2)
         if before is None:
             scores = doubt = torch.zeros_like(slots[:, 0])
-            templates = points.new_zeros(len(points), patches.SIDE**2)
-            state = TrackState(features, grey, fine, templates, unchanged.contiguous(), doubt > 0, doubt)
+            firsts, shapes = points.new_zeros(len(points), patches.SIDE**2), unchanged.contiguous()
         else:
             tissue = tissue * (1 - burnt_in(torch.cat([grey, before.grey])))
             level = self.network.match(before.features, features.descriptors).levels[-1]
             with torch.autocast(points.device.type, enabled=False):
-                is_new = slots[:, 2] == 0
-                renews = (before.renews | is_new)[:, None]
-                templates = torch.where(
-                    renews, patches.sample_patches(before.fine, points, unchanged), before.templates
-                )
-                guess, change, logits = _step(level.flow, level.logits, points, grey.shape[2:], size)
-                shapes = patches.composed(change, torch.where(renews[..., None], unchanged, before.shapes))
-                found = patches.align(templates, fine, guess, shapes, steps=3)
-            is_same = (found.likeness > _SAME) & ((found.points - guess).norm(dim=1) < _REACH_PX)
-            points = torch.where(is_same[:, None], found.points, guess)
-            shapes = torch.where(is_same[:, None, None], found.shapes, shapes)
-            area = shapes[:, 0, 0] * shapes[:, 1, 1] - shapes[:, 0, 1] * shapes[:, 1, 0]
-            has_changed = is_same & ((found.likeness < _FRESH) | (area < 0.4) | (area > 2.5))
-            doubt = _DOUBT_KEPT * before.doubt * ~is_new + 0.3 * has_changed + 1.0 * ~is_same
-            kept = (slots[:, 2] >= 0) & (logits > _MIN_LOGIT) & (doubt < _MAX_DOUBT)
+                lasts, is_new = patches.sample_patches(before.fine, points, unchanged), slots[:, 2] == 0
+                points, change, logits = _step(level.flow, level.logits, points, flow_size, size)
+                points, _, follows = patches.align(lasts, fine, points, change, 1, least=0.7, reach_px=1.5)[:3]
+                # Steps from frame to frame add up their errors; the track's first patch takes them out again.
+                firsts = torch.where(is_new[:, None], lasts, before.first_patches)
+                shapes = patches.composed(change, torch.where(is_new[:, None, None], unchanged, before.shapes))
+                points, shapes, is_same, likeness = patches.align(firsts, fine, points, shapes, 2, least=0.8, reach_px=3)
+            shapes = torch.lerp(shapes, _without_shear(shapes), _SHEAR_FADES)
+            doubt = torch.where(is_same, 0.5 * before.doubt, before.doubt + 1 - likeness) * ~is_new
+            kept = (slots[:, 2] >= 0) & ((logits > _MIN_LOGIT) | (is_same & follows & (logits > -1))) & (doubt < _MAX_DOUBT)
             kept = kept & (at_points(tissue, points, size)[:, 0] > 0.5)
-            scores = kept * logits.sigmoid() * found.likeness.clamp(0.3, 1) * (1 - doubt / _MAX_DOUBT)
-            state = TrackState(features, grey, fine, templates, shapes, has_changed, doubt)
+            scores = kept * likeness.clamp(0.3, 1) * (1 - doubt / _MAX_DOUBT)
+        state = TrackState(features, grey, fine, firsts, shapes, doubt)
         points, scores = _with_candidates(points, scores, size, grey, tissue)
         return Followed(rescale_points(points, size, view.shape), scores), state
+
+
+def _without_shear(shapes: Tensor) -> Tensor:
+    """The nearest turn and zoom."""
+    cos, sin = (shapes[:, 0, 0] + shapes[:, 1, 1]) / 2, (shapes[:, 1, 0] - shapes[:, 0, 1]) / 2
+    return torch.stack([cos, -sin, sin, cos], dim=1).view(-1, 2, 2)
 
 
 def _step(
@@ -109,7 +107,7 @@ def _step(
     slopes = torch.stack([right - left, below - above], dim=2) / (2 * _AROUND_PX)
     # Across an edge in the flow, the slope is not the tissue's.
     bent = (right + left - 2 * centre).norm(dim=1) + (above + below - 2 * centre).norm(dim=1)
-    slopes = slopes.clamp(-0.25, 0.25) * (bent < 1.5)[:, None, None]
+    slopes = slopes.clamp(-0.25, 0.25) * (bent < 4)[:, None, None]
     return points + centre, torch.eye(2, device=points.device) + slopes, values[:, 2, 2]
 
 
