@@ -28,7 +28,7 @@ def test_an_install_has_the_nodes_and_finds_its_own_files(installed):
 
 def test_the_reference_names_the_parameters_that_change_at_run_time(checkout):
     sentence = re.search(r"^.* can be changed while", (checkout / "docs/nodes.md").read_text(), re.M)[0]
-    nodes = (parameters.DepthParameters, parameters.FeatureParameters, parameters.ReplayParameters)
+    nodes = (parameters.PerceptionParameters, parameters.ReplayParameters)
     live = {name for node in nodes for name, spec in node.specs().items() if spec.live}
     assert set(re.findall(r"`(\w+)`", sentence)) == live
 

@@ -25,7 +25,9 @@ class WarpedVideo:
     ) -> None:
         self.frames, self._speed_px, self._seed = frames, speed_px, seed
         self._tissue = _covering(tissue)
-        self._instrument = instrument and [_covering(x) for x in (instrument[0], (instrument[1] > 0) * np.float32(1))]
+        self._instrument = instrument and [
+            _covering(x) for x in (instrument[0], (instrument[1] > 0) * np.float32(1))
+        ]
         self._pixels = np.dstack(np.meshgrid(np.arange(SIZE[0]), np.arange(SIZE[1]))).astype(np.float32)
 
     def on_tissue(self, index: int, points: np.ndarray) -> np.ndarray:
@@ -34,7 +36,9 @@ class WarpedVideo:
         cos, sin = math.cos(_ROLL * share), math.sin(_ROLL * share)
         waves = np.sin(centred[..., ::-1] / 70 + np.array([1.0, 2.5], np.float32) + 3 * share)
         bent = centred + _BEND_PX * math.sin(5 * share) * waves
-        return (bent @ np.array([[cos, sin], [-sin, cos]], np.float32)) / self.zoom(index) + np.float32(SIZE) / 2  # type: ignore[arg-type]
+        return (bent @ np.array([[cos, sin], [-sin, cos]], np.float32)) / self.zoom(index) + np.float32(
+            SIZE
+        ) / 2  # type: ignore[arg-type]
 
     def zoom(self, index: int) -> float:
         return _ZOOM ** (index / FRAMES)

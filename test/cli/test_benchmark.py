@@ -35,18 +35,15 @@ def test_each_row_is_measured_in_its_own_process_beside_its_peer():
 @pytest.mark.ros
 def test_each_node_is_measured_beside_a_pass_through():
     pytest.importorskip("rclpy")
-    rows = table("both", "--camera-hz", 20)
-    assert [row["method"] for row in rows] == [
-        f"{node}: {method}" for node in ("depth_node", "feature_node") for method in ("pass-through", "ours")
-    ]
-    for peer, ours in (rows[:2], rows[2:]):
-        delay_ms = float(ours["p50 ms"]) - float(peer["p50 ms"])
-        assert float(ours["vs peer"].removesuffix(" ms")) == pytest.approx(delay_ms, abs=0.07)
-        assert 0 < float(peer["p50 ms"]) <= float(peer["p99 ms"])
+    peer, ours = table("both", "--through", "ros", "--camera-hz", 20)
+    assert (peer["method"], ours["method"]) == ("pass-through", "ours")
+    delay_ms = float(ours["p50 ms"]) - float(peer["p50 ms"])
+    assert float(ours["vs peer"].removesuffix(" ms")) == pytest.approx(delay_ms, abs=0.07)
+    assert 0 < float(peer["p50 ms"]) <= float(peer["p99 ms"])
 
 
-def test_both_needs_ros():
-    assert "give --through ros" in run("benchmark", "both", "--through", "cli", status=1)
+def test_no_command_gives_both():
+    assert "give --through python or ros" in run("benchmark", "both", "--through", "cli", status=1)
 
 
 def test_the_peers_do_the_same_job(tmp_path):
@@ -57,9 +54,9 @@ def test_the_peers_do_the_same_job(tmp_path):
     def results(job):
         return [build(trial, rig).run(left, right) for build in methods_of(job, False).values()]
 
-    sgbm, ours = results("stereo")
+    sgbm, dis, ours = results("stereo")
     np.testing.assert_array_equal(ours.image, rectified_image(left, rig.left))
-    assert np.nanmedian(np.abs(sgbm / ours.depth - 1)) < 0.02
+    assert all(np.nanmedian(np.abs(peer / ours.depth - 1)) < 0.02 for peer in (sgbm, dis))
     sift, ours = results("match")
     shift = np.median(ours.points_b - ours.points_a, axis=0)
     np.testing.assert_allclose(np.median(sift[:, 2:] - sift[:, :2], axis=0), shift, atol=5)

@@ -72,7 +72,7 @@ def test_depth_writes_no_metres_for_swapped_eyes_or_without_a_rig(serv_ct_root, 
         (copy / f"{old}_rectified").rename(copy / f"{new}_rectified")
     assert "swapped" in run("depth", copy, "--out", tmp_path / "out", status=1)
     arguments = ("depth", hamlyn_root / "rectified14", "--out", tmp_path / "out")
-    assert "no stereo calibration" in run(*arguments, "--mode", "stereo", status=1)
+    assert "extrinsics.txt, which is missing" in run(*arguments, "--mode", "stereo", status=1)
     assert not (tmp_path / "out").exists()
     assert "not metres" in run(*arguments)
     assert {path.name for path in (tmp_path / "out").iterdir()} == {

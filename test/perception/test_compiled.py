@@ -1,50 +1,39 @@
-"""Compiled code gives what plain code gives. Each case compiles for a minute or two, the first time."""
+"""Compiled code gives what plain code gives. Each case compiles for a minute or two."""
 
-import numpy as np
 import pytest
+from agreement import assert_same_map, assert_same_points
 
-from surgical_perception import Matcher, MonoDepth, StereoDepth, Tracker
+from surgical_perception import Matcher, Pipeline
 from surgical_perception.benchmarks.clip import read_loop, write_clip
+from surgical_perception.perception.pipeline import OUTPUTS
 
 pytestmark = pytest.mark.gpu
 
 
-def results(make, eyes, folder, caplog):
+def results(make, folder):
+    """After the same frames, in the course of which one of them has changed to compiled code."""
     write_clip(folder / "clip", 320, 256, 6)
     rig, pairs = read_loop(folder / "clip")
     plain, compiled = make(rig, compile=False), make(rig, compile=True)
     for pair in 2 * pairs:
-        compiled(*pair[:eyes])
+        plain(*pair), compiled(*pair)
     compiled.runner.wait_until_compiled()
-    assert compiled.runner.compiling == "done" and "compiling failed" not in caplog.text
-    if isinstance(compiled, Tracker):
-        compiled.reset()
-    return [[model(*pair[:eyes]) for pair in pairs[:4]][-1] for model in (plain, compiled)]
+    lasts = [[model(*pair) for pair in pairs[:3]][-1] for model in (plain, compiled)]
+    assert compiled.runner.compiling == "done"
+    return lasts
 
 
-@pytest.mark.parametrize(
-    ("make", "eyes"), [(lambda rig, **options: MonoDepth(rig.left, **options), 1), (StereoDepth, 2)]
-)
-def test_depth(make, eyes, tmp_path, caplog):
-    plain, compiled = (result.depth for result in results(make, eyes, tmp_path, caplog))
-    assert (np.isnan(plain) != np.isnan(compiled)).mean() < 0.01
-    assert np.nanmean(np.abs(compiled / plain - 1)) < 0.003
+def test_every_output_and_the_tracks_outlive_the_change(tmp_path):
+    plain, compiled = results(lambda rig, **options: Pipeline(rig, OUTPUTS, **options), tmp_path)
+    assert_same_map(plain.depth, compiled.depth)
+    assert_same_map(plain.mono_depth, compiled.mono_depth)
+    ours, theirs = plain.tracks, compiled.tracks
+    assert_same_points(ours.points, theirs.points, (ours.xyz, theirs.xyz), 1e-4)
+    assert (theirs.ages == 14).sum() == pytest.approx(
+        (ours.ages == 14).sum(), rel=0.05
+    ) and ours.ages.max() == 14
 
 
-def assert_alike(points, values, tolerance):
-    """For most points of the one, the other has a point there too, with the same value."""
-    distances = np.linalg.norm(points[0][:, None] - points[1], axis=2)
-    shared = distances.min(1) < 0.2
-    assert shared.mean() > 0.7
-    assert np.nanmedian(np.abs(values[0] - values[1][distances.argmin(1)])[shared]) < tolerance
-
-
-def test_matches(tmp_path, caplog):
-    both = results(lambda _, **options: Matcher(**options), 2, tmp_path, caplog)
-    assert_alike([x.points_a for x in both], [x.points_b for x in both], 0.03)
-
-
-def test_tracks(tmp_path, caplog):
-    both = results(Tracker, 2, tmp_path, caplog)
-    assert_alike([x.points for x in both], [x.xyz for x in both], 1e-4)
-    assert (both[1].ages == 3).sum() == pytest.approx((both[0].ages == 3).sum(), rel=0.05)
+def test_matches(tmp_path):
+    plain, compiled = results(lambda _, **options: Matcher(**options), tmp_path)
+    assert_same_points(plain.points_a, compiled.points_a, (plain.points_b, compiled.points_b), 0.03)

@@ -1,14 +1,17 @@
 """What can be checked of the GPU path without a GPU: its branches' values, and that a graph can hold them."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 import torch
+from agreement import assert_same_map, assert_same_points
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from surgical_perception import Matcher, MonoDepth, StereoCalibration, StereoDepth, Tracker
-from surgical_perception.runtime import runner
+from surgical_perception import Matcher, Pipeline, StereoCalibration
+from surgical_perception.perception.pipeline import OUTPUTS
+from surgical_perception.runtime.step import Step
 from surgical_perception.sources.rendered import RenderedSource
 
 # Each of these waits for the device or copies from the host.
@@ -29,45 +32,48 @@ class Operations(TorchDispatchMode):
 def raw():
     ideal = RenderedSource(width=320, height=256).rig
     rig = StereoCalibration(*(replace(eye, D=[-0.1, 0, 0, 0]) for eye in (ideal.left, ideal.right)))
-    return rig, next(iter(RenderedSource(rig=rig, stereo=True)))
+    # The right eye lies a row low, so that the rows are shifted.
+    frames = islice(RenderedSource(rig=rig, stereo=True), 2, 4)
+    return rig, [(frame.image, np.roll(frame.right, 1, axis=0)) for frame in frames]
 
 
-@pytest.mark.parametrize(
-    ("make", "eyes", "field"),
-    [
-        (lambda rig: MonoDepth(rig.left, device="cpu"), 1, "depth"),
-        (lambda rig: StereoDepth(rig, device="cpu"), 2, "depth"),
-        (lambda rig: Matcher(device="cpu"), 2, "points_b"),
-        (lambda rig: Tracker(rig, device="cpu"), 2, "xyz"),
-    ],
-    ids=["mono", "stereo", "matcher", "tracker"],
-)
-def test_the_gpus_branches_agree_with_the_cpus_and_never_wait_for_the_host(
-    raw, monkeypatch, make, eyes, field
-):
-    rig, frame = raw
+@pytest.fixture
+def on_both_branches(monkeypatch):
+    """The last result by the CPU's branches, and by the GPU's."""
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
 
-    def quantiles():
-        model = make(rig)
-        results = [model(*(frame.image, frame.right)[:eyes]) for _ in range(2)]
-        return np.nanpercentile(
-            getattr(results[-1], field)[..., -1:] if field == "xyz" else getattr(results[-1], field),
-            (10, 50, 90),
-        )
+    def run(make, frames):
+        def last():
+            model = make()
+            return [model(*frame) for frame in frames][-1]
 
-    expected = quantiles()
-    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: True), raising=False)
-    operations, call = Operations(), runner.in_low_precision
+        expected, operations, real = last(), Operations(), Step.__call__
 
-    def watched(module, device):
-        def forward(*inputs):
-            with operations:
-                return call(module, device)(*inputs)
+        def watched(*arguments):
+            with operations, monkeypatch.context() as patch:
+                patch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: True), raising=False)
+                return real(*arguments)
 
-        return forward
+        monkeypatch.setattr(Step, "__call__", watched)
+        actual = last()
+        assert "max_pool2d_with_indices" in operations.names and not operations.names & UNCAPTURABLE
+        return expected, actual
 
-    monkeypatch.setattr(runner, "in_low_precision", watched)
-    np.testing.assert_allclose(quantiles(), expected, rtol=0.02)
-    assert "max_pool2d_with_indices" in operations.names
-    assert not operations.names & UNCAPTURABLE
+    return run
+
+
+def test_every_output_of_a_rig_agrees_at_each_pixel(raw, on_both_branches):
+    rig, frames = raw
+    cpu, gpu = on_both_branches(lambda: Pipeline(rig, OUTPUTS, "cpu"), frames)
+    for name in ("depth", "disparity", "mono_depth"):
+        assert_same_map(getattr(cpu, name), getattr(gpu, name))
+    with pytest.raises(AssertionError):
+        assert_same_map(cpu.depth, gpu.depth[:, ::-1])
+    assert np.abs(cpu.image.astype(int) - gpu.image).mean() < 0.3
+    assert np.abs(cpu.confidence - gpu.confidence).mean() < 0.02
+    assert_same_points(cpu.tracks.points, gpu.tracks.points, (cpu.tracks.xyz, gpu.tracks.xyz), 1e-4)
+
+
+def test_matches_agree(raw, on_both_branches):
+    cpu, gpu = on_both_branches(lambda: Matcher(device="cpu"), raw[1][:1])
+    assert_same_points(cpu.points_a, gpu.points_a, (cpu.points_b, gpu.points_b), 0.03)

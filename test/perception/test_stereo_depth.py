@@ -26,7 +26,7 @@ def shared_model(device, scene):
 @pytest.fixture
 def model(shared_model, scene):
     shared_model.rig = scene[0]
-    shared_model.checker.reset()
+    shared_model.reset()
     return shared_model
 
 

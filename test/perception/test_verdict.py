@@ -33,7 +33,7 @@ def shared_model(request, device):
 
 @pytest.fixture
 def cause_of(shared_model):
-    shared_model.checker.reset()
+    shared_model.reset()
 
     def run(left, right):
         result = shared_model(left, right)
@@ -104,7 +104,7 @@ def test_metres_do_not_flicker_at_the_limit_and_return_well_below_it(shared_mode
 def test_a_stale_rig_keeps_its_disparity_and_the_scene_s_shape(moving, sideways_px):
     model, frame = StereoDepth(RIG), moving[0]
     good = model(frame.image, frame.right)
-    model.checker.reset()
+    model.reset()
     stale = model(frame.image, shifted(frame.right, sideways_px, 3))
     assert stale.check.cause == "stale" and np.isnan(stale.depth).all()
     assert np.nanmedian(good.disparity - stale.disparity) == pytest.approx(sideways_px, rel=0.1)

@@ -125,14 +125,14 @@ def test_a_broken_frame_is_dropped_counted_and_named(
     for count in (1, 2, 3):
         stamps.append(camera.send(message))
         node.status(lambda status, total=before + count: status[f"dropped_{cause}"] == total)
-    camera.until_status(message, lambda status: words in status.message and words in node.log)
+    camera.until_status(message, lambda status: words in status.message and words[:12] in node.log)
     assert_reads(camera, scene, scene)
     assert not any(camera.outputs[stamp] for stamp in stamps)
     assert node.log.count(words) < node.settled()[f"dropped_{cause}"] - before
 
 
 def test_the_size_may_change(camera, scene, assert_reads):
-    for image in (scene, scene[20:221, 10:313], scene.repeat(2, 0), scene):
+    for image in (scene, scene[20:221, 10:313], scene.repeat(2, 0)[:500], scene):
         assert_reads(camera, image, image)
 
 

@@ -41,7 +41,9 @@ def launch(ros, installed, tmp_path_factory):
             f"camera:={namespace}",
             *arguments,
         ]
-        name = "feature_node" if file == "features.launch.py" else "depth_node"
+        name = {"features.launch.py": "feature_node", "depth.launch.py": "depth_node"}.get(
+            file, "perception_node"
+        )
         with ros.start(name, namespace, command=command, env=env) as node:
             try:
                 yield node
@@ -86,7 +88,7 @@ def test_features_launch_takes_its_arguments(ros, launch, scene):
         camera.until_status(scene, lambda _: '"-f", "scope"' in node.log)
 
 
-def test_replay_launch_gives_each_node_its_weights(
+def test_replay_launch_gives_the_node_its_weights(
     ros, launch, scene, depth_of, tracks_of, checkout, tmp_path
 ):
     write_image(tmp_path / "only.png", scene)
@@ -131,7 +133,7 @@ def test_replay_launch_loses_no_frame_at_the_start(launch, scene, tmp_path):
 def test_a_node_that_fails_ends_the_launch(launch):
     with launch("replay.launch.py", "/failing", "mode:=mono", "weights:=/no/file") as node:
         node.exit_status()
-    assert "depth_node: error: the weights file /no/file" in node.log
+    assert "perception_node: error: the weights file /no/file" in node.log
 
 
 def test_every_parameter_is_an_argument(launch):

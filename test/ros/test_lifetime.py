@@ -71,7 +71,7 @@ def test_it_works_before_camera_info_comes_and_ends_on_two_interrupts(ros, scene
         camera.subscribe(POINTS)
         outputs = camera.exchange(scene, DEPTH, PREVIEW)
         assert_depth(outputs[DEPTH], depth_of(scene).depth)
-        node.logs("no cloud, camera_info or metric depth: nothing has come on /late/camera_info")
+        node.logs("no cloud, camera_info or metric depth: there is nothing on /late/camera_info")
         assert POINTS not in outputs
 
         node.until(camera.infos.get_subscription_count)
@@ -91,13 +91,15 @@ def test_a_signal_during_start_up_ends_it_cleanly(ros, name, number):
         assert_ends_cleanly(node, number)
 
 
-def test_stereo_says_how_to_bring_the_backbone_if_it_turns_out_to_need_it(ros, stereo_frame, tmp_path):
+def test_without_the_backbone_stereo_goes_on_and_says_what_it_lacks(ros, stereo_frame, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
-    with ros.start("depth_node", "/offline", env=offline, mode="stereo") as node:
-        with ros.camera(node.ready(), stereo=True) as camera:
-            camera.calibrate(SMALL_RIG)
-            camera.subscribe("depth/filled")
-            status = camera.until_status(
-                (stereo_frame.image, stereo_frame.right), lambda status: status["dropped_inference"]
-            )
-        assert "hf download facebook/dinov2-small" in status.message
+    with (
+        ros.start("perception_node", "/offline", env=offline, mode="stereo") as node,
+        ros.camera(node.ready(), stereo=True) as camera,
+    ):
+        camera.calibrate(SMALL_RIG)  # like an Xi's, so that the check of the eyes' order wants the backbone
+        camera.subscribe("depth/filled")
+        outputs = camera.exchange((stereo_frame.image, stereo_frame.right), "depth/image", "features/matches")
+        status = node.settled()
+    assert "depth/filled" not in outputs and not status["dropped_inference"]
+    assert "hf download facebook/dinov2-small" in status.message

@@ -27,7 +27,7 @@ def set_parameter(node, name, value):
 
 
 def test_the_next_frame_follows_a_change_and_ignores_a_refused_one(ros, node, stereo_frame):
-    pair = stereo_frame.image, np.roll(stereo_frame.right, 2, axis=0)
+    pair = stereo_frame.image, np.roll(stereo_frame.right, 1, axis=0)
     with ros.camera(node, stereo=True) as camera:
         camera.calibrate(SMALL_RIG)
         assert camera.exchange(pair, POINTS)[POINTS].height == SMALL_RIG.height / 4

@@ -29,13 +29,15 @@ def test_a_stream_of_broken_frames_is_logged_once_and_then_forgotten(clock):
     assert report.summarize("fine")[0].level == DiagnosticStatus.OK
 
 
-def test_a_problem_that_keeps_changing_is_throttled(clock):
+def test_a_problem_is_logged_once_whatever_its_number_does(clock):
     report, logged = Report(), []
     for second in range(12):
         clock.now += 1
-        report.set_problem("size", f"{second}")
+        report.set_problem("size", f"{second} px" if second % 3 else None)
         logged += report.summarize("fine")[1]
-    assert [problem.text for problem in logged] == ["0", "5", "10"]
+    report.set_problem("size", "too wide")
+    logged += report.summarize("fine")[1]
+    assert [problem.text for problem in logged] == ["1 px", "too wide"]
 
 
 def test_rates_and_latency(clock):

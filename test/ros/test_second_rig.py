@@ -110,7 +110,7 @@ def test_unusable_camera_info_gives_only_relative_depth(metric_camera, scene, de
     camera = metric_camera
     spoil(camera.calibrate(PINHOLE), **fields)
     status = camera.until_status(scene, lambda status: words in status.message)
-    assert "no cloud" in status.message and "calibration:=FILE" in status.message
+    assert "no cloud" in status.message and "calibration:=PATH" in status.message
     camera.subscribe("depth/image", "depth/points", POINTS, INFO)
     assert_depth(camera.exchange(scene, DEPTH, PREVIEW)[DEPTH], depth_of(scene).depth)
     camera.node.settled()
@@ -188,7 +188,9 @@ def test_broken_compressed_frames_are_dropped(custom_camera, scene):
     stamps = []
     for count, message in enumerate(broken, start=1):
         stamps.append(camera.send(message))
-        node.status(lambda status, count=count: status["dropped_undecodable"] == count)
+        node.status(
+            lambda status, count=count: status["dropped_undecodable"] + status["dropped_size"] == count
+        )
     node.logs("not a whole JPEG or PNG")
     camera.exchange(compressed(scene, ".jpg"), DEPTH)
     assert not any(camera.outputs[stamp] for stamp in stamps)

@@ -19,18 +19,19 @@ RESULTS = {"depth_node": DEPTH, "feature_node": MATCHES}
 # The real node, whose models fail after doing their work on a frame with a pure blue corner.
 FAILING_NODE = """
 import sys
-from surgical_perception.perception.stereo_depth import StereoDepth
-from surgical_perception.perception.tracker import Tracker
+from surgical_perception.perception.checks.rig_check import RigChecker
 from surgical_perception.ros.main import run_node
+from surgical_perception.runtime import runner
 
-for model in (StereoDepth, Tracker):
-    def call(self, left, *others, real=model.__call__, **options):
-        result = real(self, left, *others, **options)
-        if left[0, 0].tolist() == [0, 0, 255]:
-            raise RuntimeError("CUDA out of memory")
-        return result
+def call(self, rig, eyes, *others, real=RigChecker.__call__):
+    if eyes[0][0, 0].tolist() == [0, 0, 255]:
+        raise RuntimeError("CUDA out of memory")
+    if eyes[0][0, 0].tolist() == [0, 255, 0]:
+        raise RuntimeError("an illegal memory access")
+    return real(self, rig, eyes, *others)
 
-    model.__call__ = call
+RigChecker.__call__ = call
+runner.is_fatal = lambda error: "illegal" in str(error)
 run_node(sys.argv.pop(1))
 """
 
@@ -171,3 +172,13 @@ def test_two_rigs_side_by_side_keep_their_own_frames_and_scales(ros, nodes, came
     first_m, second_m = (np.nanmedian(pixels_of(depth)) for depth in depths)
     assert first_m == pytest.approx(np.median(stereo_frame.depth_m), rel=0.1)
     assert second_m == pytest.approx(1.5 * first_m, rel=0.02)
+
+
+@pytest.mark.parametrize("node", ["feature_node"], indirect=True)
+def test_a_fatal_device_error_ends_the_node(camera, node, pair):
+    """It comes last, since the others share that node."""
+    camera.exchange(pair, MATCHES)
+    marked = pair[0].copy()
+    marked[0, 0] = 0, 255, 0
+    camera.send((marked, pair[1]))
+    assert node.exit_status() == 1 and "feature_node: error: the GPU has failed" in node.log

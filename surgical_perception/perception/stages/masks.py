@@ -12,7 +12,6 @@ from surgical_perception.perception.stages.overlay import panels
 from surgical_perception.perception.stages.sizes import Size
 from surgical_perception.perception.stages.view import View
 
-
 MASK_PX = 384  # The working size of a pipeline's masks.
 
 

@@ -46,7 +46,9 @@ def sample_patches(grey: Tensor, points: Tensor, shapes: Tensor) -> Tensor:
     return F.normalize(patches - patches.mean(1, keepdim=True), dim=1, eps=1e-3)
 
 
-def align(templates: Tensor, grey: Tensor, points: Tensor, shapes: Tensor, steps: int, least: float, reach_px: float) -> Aligned:
+def align(
+    templates: Tensor, grey: Tensor, points: Tensor, shapes: Tensor, steps: int, least: float, reach_px: float
+) -> Aligned:
     """Lucas-Kanade, inverse compositional: `steps` for the place, and half a step for the shape.
 
     A result fits if its likeness is at `least` so, and it has moved by less than `reach_px`.

@@ -73,14 +73,24 @@ class TrackStage(nn.Module):
             with torch.autocast(points.device.type, enabled=False):
                 lasts, is_new = patches.sample_patches(before.fine, points, unchanged), slots[:, 2] == 0
                 points, change, logits = _step(level.flow, level.logits, points, flow_size, size)
-                points, _, follows = patches.align(lasts, fine, points, change, 1, least=0.7, reach_px=1.5)[:3]
+                points, _, follows = patches.align(lasts, fine, points, change, 1, least=0.7, reach_px=1.5)[
+                    :3
+                ]
                 # Steps from frame to frame add up their errors; the track's first patch takes them out again.
                 firsts = torch.where(is_new[:, None], lasts, before.first_patches)
-                shapes = patches.composed(change, torch.where(is_new[:, None, None], unchanged, before.shapes))
-                points, shapes, is_same, likeness = patches.align(firsts, fine, points, shapes, 2, least=0.8, reach_px=3)
+                shapes = patches.composed(
+                    change, torch.where(is_new[:, None, None], unchanged, before.shapes)
+                )
+                points, shapes, is_same, likeness = patches.align(
+                    firsts, fine, points, shapes, 2, least=0.8, reach_px=3
+                )
             shapes = torch.lerp(shapes, _without_shear(shapes), _SHEAR_FADES)
             doubt = torch.where(is_same, 0.5 * before.doubt, before.doubt + 1 - likeness) * ~is_new
-            kept = (slots[:, 2] >= 0) & ((logits > _MIN_LOGIT) | (is_same & follows & (logits > -1))) & (doubt < _MAX_DOUBT)
+            kept = (
+                (slots[:, 2] >= 0)
+                & ((logits > _MIN_LOGIT) | (is_same & follows & (logits > -1)))
+                & (doubt < _MAX_DOUBT)
+            )
             kept = kept & (at_points(tissue, points, size)[:, 0] > 0.5)
             scores = kept * likeness.clamp(0.3, 1) * (1 - doubt / _MAX_DOUBT)
         state = TrackState(features, grey, fine, firsts, shapes, doubt)

@@ -1,0 +1,25 @@
+"""One node, with every output of a frame together."""
+
+import numpy as np
+from samples import MATCHES, SMALL_RIG, pixels_of, read_matches
+
+from surgical_perception.ros.outputs import METRIC
+from surgical_perception.ros.perception_node import PerceptionNode
+
+
+def test_under_overload_a_frame_has_all_its_outputs_or_none(ros, stereo_frame):
+    topics = {topic for topic in PerceptionNode.OUTPUTS if not topic.startswith("relative_depth")}
+    pair = stereo_frame.image, stereo_frame.right
+    with (
+        ros.start("perception_node", "/all", mode=None) as node,
+        ros.camera(node.ready(), stereo=True) as camera,
+    ):
+        camera.calibrate(SMALL_RIG)
+        first = camera.exchange(pair, *topics)
+        node.settled()
+        burst = [camera.send(pair) for _ in range(4)]
+        node.until(lambda: set(camera.outputs[burst[-1]]) == topics)
+    assert all(set(camera.outputs[stamp]) in (set(), topics) for stamp in burst)
+    assert len({(message.header.frame_id, message.header.stamp.nanosec) for message in first.values()}) == 1
+    rows, depth = read_matches(first[MATCHES]), pixels_of(first[f"{METRIC}image"])
+    assert np.nanmedian(np.abs(depth[rows.v.round().astype(int), rows.u.round().astype(int)] - rows.z)) < 1e-5
