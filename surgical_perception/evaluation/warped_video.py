@@ -10,6 +10,7 @@ FRAMES = 150
 SIZE = (640, 480)
 _ROLL, _ZOOM, _BEND_PX = math.radians(45), 1.3, 9.0
 _NOISE_LEVELS = 2.0
+_CENTRE = np.array(SIZE, np.float32) / 2
 
 
 class WarpedVideo:
@@ -32,13 +33,13 @@ class WarpedVideo:
 
     def on_tissue(self, index: int, points: np.ndarray) -> np.ndarray:
         """Where pixels (..., 2) of this frame lie on the tissue: its pixels in the first frame."""
-        share, centred = index / FRAMES, points - np.float32(SIZE) / 2  # type: ignore[arg-type]
+        share, centred = index / FRAMES, points - _CENTRE
         cos, sin = math.cos(_ROLL * share), math.sin(_ROLL * share)
         waves = np.sin(centred[..., ::-1] / 70 + np.array([1.0, 2.5], np.float32) + 3 * share)
         bent = centred + _BEND_PX * math.sin(5 * share) * waves
         return (bent @ np.array([[cos, sin], [-sin, cos]], np.float32)) / self.zoom(index) + np.float32(
             SIZE
-        ) / 2  # type: ignore[arg-type]
+        ) / 2
 
     def zoom(self, index: int) -> float:
         return _ZOOM ** (index / FRAMES)
