@@ -30,7 +30,7 @@ from surgical_perception.runtime.step import Step
 
 Compiled = Callable[[list[Tensor], list[Tensor]], list[Tensor]]
 
-_INDUCTOR_OPTIONS: dict[str, Any] = {}
+_INDUCTOR_OPTIONS: dict[str, Any] = {}  # Changes to its defaults, which are part of a file's name.
 _LOADER_MODULES = (
     "torch._functorch._aot_autograd.autograd_cache",
     "torch._inductor.async_compile",
