@@ -10,6 +10,11 @@ from surgical_perception.camera import options as camera
 
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Weights = Annotated[Path | None, Option(help="A weights file.", show_default="the shipped one")]
+DepthWeights = Annotated[
+    Path | None,
+    Option(help="The depth adapter that the head reads.", show_default="the run's own, or the shipped one"),
+]
+Tissue = Annotated[list[Path] | None, Option(help="Images or videos with no instrument. May be repeated.")]
 Backbone = Annotated[
     str | None, Option(help="A DINOv2 folder or hub name.", show_default="facebook/dinov2-*")
 ]

@@ -61,25 +61,33 @@ class SurgicalDino(nn.Module):
             self.register_buffer(name, value.clone(), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.depth_from(self.encode(images))
+
+    def encode(self, images: Tensor) -> list[Tensor]:
+        """The four taps (B, 1 + (S/14)², width), class token first, which other heads may read too."""
+        taps = self.encoder((images - self.mean) / self.std)
+        if self.config.normalise_taps:
+            return [F.layer_norm(tokens, tokens.shape[-1:]) for tokens in taps]
+        return taps
+
+    def depth_from(self, taps: list[Tensor]) -> Tensor:
         # The head commutes with bilinear upsampling, so it runs on a sixteenth of the pixels.
-        logits = self.head(self._features(images)).permute(0, 3, 1, 2).float()
+        logits = self.head(self._features(taps)).permute(0, 3, 1, 2).float()
         return self._mean_of_bins(_upsample(logits))
 
     def forward_as_published(self, images: Tensor) -> Tensor:
         """The same depth in the paper's order, features upsampled first: the reference for speed."""
-        features = _upsample(self._features(images).permute(0, 3, 1, 2))
+        features = _upsample(self._features(self.encode(images)).permute(0, 3, 1, 2))
         return self._mean_of_bins(F.conv2d(features, self.head.weight[..., None, None], self.head.bias))
 
     def adapter(self) -> dict[str, Tensor]:
         """What training changes and a weights file holds: LoRA and the head."""
         return {name: value for name, value in self.named_parameters() if value.requires_grad}
 
-    def _features(self, images: Tensor) -> Tensor:
+    def _features(self, taps: list[Tensor]) -> Tensor:
         """(B, S/14, S/14, 8·width): per tap, the patch's channels and then the class token's."""
         parts = []
-        for tokens in self.encoder((images - self.mean) / self.std):
-            if self.config.normalise_taps:
-                tokens = F.layer_norm(tokens, tokens.shape[-1:])
+        for tokens in taps:
             parts += [tokens[:, 1:], tokens[:, :1].expand_as(tokens[:, 1:])]
         return torch.cat(parts, dim=-1).unflatten(1, (self.encoder.grid, self.encoder.grid))
 

@@ -35,6 +35,16 @@ def read_image(path: str | Path) -> NDArray[np.uint8]:
         raise UserError(f"cannot decode {path}: {error}") from error
 
 
+def read_mask(path: str | Path) -> NDArray[Any]:
+    """Levels (H, W) as they are stored, so that a 1 among 16 bits is kept; of colours, the greatest."""
+    try:
+        with _opened(path) as file:
+            samples = _decode_samples(file)
+    except UnusableImage as error:
+        raise UserError(f"cannot decode the mask {path}: {error}") from error
+    return samples if samples.ndim == 2 else np.maximum.reduce(cv2.split(samples)[:3])
+
+
 def read_depth_png(path: Path, metres_per_step: float, shape: tuple[int, ...]) -> NDArray[np.float32]:
     """Metres from a 16-bit image, in which 0 is unknown."""
     steps = None

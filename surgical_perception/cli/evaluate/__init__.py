@@ -3,9 +3,10 @@
 from typer import Typer
 
 from surgical_perception.cli.evaluate.depth import depth
+from surgical_perception.cli.evaluate.instruments import instruments
 from surgical_perception.cli.evaluate.matcher import matcher
 from surgical_perception.cli.evaluate.stereo import stereo
 
 app = Typer(help="Score a model against a reference, beside its peers.", no_args_is_help=True)
-for command in (depth, matcher, stereo):
+for command in (depth, instruments, matcher, stereo):
     app.command()(command)
