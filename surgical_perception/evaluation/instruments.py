@@ -1,4 +1,4 @@
-"""Scores of an instrument mask: Dice where there are instruments, and the share marked where there are none."""
+"""Scores of an instrument mask: Dice, and the share that is marked of frames with tissue alone."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -77,7 +77,8 @@ def score_masks(
     estimate: Callable[[np.ndarray], np.ndarray], examples: Iterable[tuple[np.ndarray, np.ndarray]]
 ) -> MaskScore:
     """`examples` are images with their true masks. The picture shows the worst of them."""
-    counts, worst = [], []
+    counts = []
+    worst: list[tuple[float, np.ndarray]] = []
     for image, levels in examples:
         marked, truth = estimate(image), levels > 0
         counts.append([marked.mean(), truth.mean(), (marked & truth).mean()])

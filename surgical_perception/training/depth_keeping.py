@@ -15,6 +15,7 @@ from surgical_perception.sources.render.dice import Dice
 from surgical_perception.training.depth_augment import augment
 from surgical_perception.training.depth_data import Samples
 from surgical_perception.training.depth_losses import gradient_loss, pixel_loss
+from surgical_perception.training.distributed import own_part
 
 
 class DepthKeeper:
@@ -32,7 +33,7 @@ class DepthKeeper:
         if self._scenes is None:
             return images
         scenes, _ = augment(dice, *self._scenes.draw(dice), images.shape[2])
-        return torch.cat([images, scenes])
+        return torch.cat([images, own_part(scenes)])
 
     def loss(self, images: Tensor, depth: Tensor) -> Tensor:
         images = F.interpolate(images, self._teacher.config.input_px, mode="area")

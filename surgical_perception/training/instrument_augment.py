@@ -14,7 +14,7 @@ _RENDERED_SHARES = (0.5, 0.3, 0.1)  # Of the scenes, those with a first, a secon
 
 
 def compose(dice: Dice, stills: Tensor, cutouts: Tensor, side_px: int) -> tuple[Tensor, Tensor]:
-    """A `StillPool`'s draw and the rendered cutouts, to RGB images and each pixel's chance of an instrument."""
+    """From a `StillPool`'s draw and the cutouts: RGB images, and each pixel's chance of an instrument."""
     images, truth, field = _random_view(dice, stills, side_px).split([3, 1, 1], dim=1)
     donors = _random_view(dice, stills[dice.index(dice.batch)], side_px)
     # A pasted edge alone must not give an instrument away.

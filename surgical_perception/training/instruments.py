@@ -24,7 +24,7 @@ from surgical_perception.runtime.instrument_weights import (
     save_instrument_head,
 )
 from surgical_perception.runtime.weights import load_depth_network
-from surgical_perception.sources.masked_stills import find_masked_stills, of_operations
+from surgical_perception.sources.masked_stills import MaskedStill, find_masked_stills, of_operations
 from surgical_perception.sources.render.dice import Dice, step_seed
 from surgical_perception.sources.render.textures import synthetic_tiles
 from surgical_perception.training.depth_data import Samples, rendered_samples, thinned
@@ -73,28 +73,15 @@ class InstrumentTask:
     ) -> None:
         self.recipe, self.device = recipe, device
         self.cameras: list[list[float]] = []
-        labelled = find_masked_stills(recipe.stills, recipe.masks)
-        taught = [
-            still
-            for folders in zip(recipe.model_labelled, recipe.model_masks, strict=True)
-            for still in find_masked_stills(*folders)
-        ]
-        held_out = set(of_operations(labelled + taught, recipe.hold_out))
-        trained = [still for still in labelled if still not in held_out]
-        if not trained:
-            raise UserError(f"every operation in {recipe.stills} is held out; leave some to train on")
-        # A still that has a real mask does not need a model's.
-        known = {still.path.resolve() for still in labelled}
-        taught = [still for still in taught if still.path.resolve() not in known]
-        scored = {
-            "held_out": [still for still in labelled if still in held_out],
-            "held_out_model_labelled": [still for still in taught if still in held_out],
-        }
-        taught = [still for still in taught if still not in held_out]
+        trained, scored, taught, scored_by_model = _split(recipe)
         self._network, self._head, earlier = self._start(backbone)
         self._validation = {
-            name: [(x, y > 127) for _, x, y in labelled_examples(thinned(stills), "model" in name)]
-            for name, stills in (scored if held_out else {"trained_on": trained[:16]}).items()
+            name: [(image, chance > 127) for _, image, chance in labelled_examples(thinned(stills), by_model)]
+            for name, stills, by_model in (
+                ("held_out", scored, False),
+                ("held_out_model_labelled", scored_by_model, True),
+                ("trained_on", [] if recipe.hold_out else trained[:16], False),
+            )
             if stills
         }
 
@@ -139,7 +126,7 @@ class InstrumentTask:
         images, truth = map(own_part, scenes)
         count = len(images)
         if self._keeper:
-            dice = Dice(seed + 4, max(1, round(_SCENE_SHARE * count)), self.device)
+            dice = Dice(seed + 4, max(1, round(_SCENE_SHARE * batch)), self.device)
             images = self._keeper.with_scenes(dice, images)
         with training_precision(self.device):
             taps = self._network.encode(images)
@@ -194,6 +181,26 @@ class InstrumentTask:
             tiles = synthetic_tiles(recipe.seed, 70, self.device)
             scenes = Samples.joined(track(rendered_samples(tiles, recipe.scenes, recipe.seed), "rendering"))
         return DepthKeeper(recipe.depth_weights, backbone, scenes, self.device)
+
+
+def _split(recipe: InstrumentRecipe) -> tuple[list[MaskedStill], ...]:
+    """The stills with given masks to train on and to score on, then the model-labelled ones likewise."""
+    given = find_masked_stills(recipe.stills, recipe.masks)
+    known = {still.path.resolve() for still in given}
+    by_model = [
+        still
+        for folders in zip(recipe.model_labelled, recipe.model_masks, strict=True)
+        for still in find_masked_stills(*folders)
+        if still.path.resolve() not in known
+    ]
+    held_out = set(of_operations(given + by_model, recipe.hold_out))
+    if held_out.issuperset(given):
+        raise UserError(f"every operation in {recipe.stills} is held out; leave some to train on")
+    return tuple(
+        [still for still in stills if (still in held_out) == is_scored]
+        for stills in (given, by_model)
+        for is_scored in (False, True)
+    )
 
 
 def mask_loss(logits: Tensor, truth: Tensor) -> Tensor:
