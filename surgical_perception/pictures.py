@@ -31,6 +31,11 @@ def depth_limits(depth: np.ndarray) -> tuple[float, float]:
     return float(near), float(max(far, 1.05 * near))
 
 
+def outline_mask(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    outlines, _ = cv2.findContours((mask > 0).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    return cv2.drawContours(image.copy(), outlines, -1, (0, 220, 255), 2 + max(image.shape) // 800)
+
+
 def draw_tracks(
     image: np.ndarray, points: np.ndarray, points_prev: np.ndarray, ages: np.ndarray
 ) -> np.ndarray:

@@ -18,7 +18,7 @@ from surgical_perception.benchmarks.measurement import (
     Measurement,
     Trial,
     peak_memory_mb,
-    percentiles_ms,
+    summary_ms,
 )
 from surgical_perception.benchmarks.methods import Builder, Method, methods_of
 from surgical_perception.errors import UserError
@@ -48,7 +48,7 @@ def time_in_python(job: str, trial: Trial) -> list[Measurement]:
                 times_s[name] += process.submit(_time_calls, trial.seconds / _ROUNDS).result()
         pids = {name: process.submit(os.getpid).result() for name, process in processes.items()}
         return [
-            Measurement(name, *percentiles_ms(times_s[name]), start_ups_s[name], peak_memory_mb(pid))
+            Measurement(name, *summary_ms(times_s[name]), start_ups_s[name], peak_memory_mb(pid))
             for name, pid in pids.items()
         ]
 

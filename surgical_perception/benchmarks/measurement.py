@@ -30,14 +30,16 @@ class Measurement:
     method: str
     p50_ms: float
     p99_ms: float
+    mean_ms: float
     start_up_s: float
     peak_mb: float
     dropped: float = math.nan  # share of the camera's frames
 
 
-def percentiles_ms(times_s: Sequence[float]) -> tuple[float, float]:
+def summary_ms(times_s: Sequence[float]) -> tuple[float, float, float]:
+    """p50, p99 and the mean, which counts work that only some frames do."""
     p50, p99 = 1000 * np.percentile(times_s, (50, 99))
-    return float(p50), float(p99)
+    return float(p50), float(p99), 1000 * float(np.mean(times_s))
 
 
 def peak_memory_mb(pid: int) -> float:

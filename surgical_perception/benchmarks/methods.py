@@ -22,6 +22,15 @@ if TYPE_CHECKING:
     from surgical_perception.runtime.runner import Runner
 
 _SGBM_DISPARITIES = 96
+# Only "all" keeps features off instruments, since no peer does that work.
+_OUTPUTS = {
+    "mono": ["depth"],
+    "mask": ["depth", "instruments"],
+    "stereo": ["depth"],
+    "both": ["depth", "tracks"],
+    "all": ["depth", "tracks", "instruments"],
+    "track": ["tracks"],
+}
 
 
 class Method(NamedTuple):
@@ -37,8 +46,10 @@ def peers_of(job: str) -> dict[str, Builder]:
     stereo: dict[str, Builder] = {"SGBM": partial(_stereo, _sgbm), "DIS": partial(_stereo, _dis)}
     return {
         "mono": {"paper's recipe": _paper} if find_spec("transformers") else {},
+        "mask": {"mono depth alone": partial(_ours, "mono", False)},
         "stereo": stereo,
         "both": {"SGBM": stereo["SGBM"], "DIS and KLT": _dis_and_klt},
+        "all": {"SGBM": stereo["SGBM"]},
         "match": {"SIFT": _sift},
         "track": {"KLT": _klt},
     }[job]  # type: ignore[return-value]
@@ -64,9 +75,10 @@ def _ours(job: str, compiled: bool, trial: Trial, rig: StereoCalibration) -> Met
         from surgical_perception.benchmarks.untrained import untrained_pipeline
 
         kind = untrained_pipeline(trial.dino_size)
-    outputs = {"mono": ["depth"], "stereo": ["depth"], "both": ["depth", "tracks"], "track": ["tracks"]}[job]
-    has_rig = job in ("stereo", "both")
-    pipeline = kind(rig if has_rig else None, outputs, trial.device, compile=compiled)
+    outputs, has_rig = _OUTPUTS[job], job in ("stereo", "both", "all")
+    pipeline = kind(
+        rig if has_rig else None, outputs, trial.device, compile=compiled, track_instruments=job != "all"
+    )
     return Method(pipeline if has_rig else lambda left, _: pipeline(left), pipeline.runner)
 
 

@@ -18,10 +18,10 @@ def time_on_the_command_line(job: str, trial: Trial) -> list[Measurement]:
     clip = trial.clip
     with tempfile.TemporaryDirectory() as out:
         ours: dict[str, list[str | Path]] = {
-            "mono": ["depth", clip / "left", "--out", f"{out}/depth"],
-            "stereo": ["depth", clip, "--out", f"{out}/depth"],
+            "mono": ["depth", clip / "left", "--out", f"{out}/depth", "--no-instruments"],
+            "stereo": ["depth", clip, "--out", f"{out}/depth", "--no-instruments"],
             "match": ["match", clip / "left/0.jpg", clip / "right/0.jpg", "--out", f"{out}/matches.png"],
-            "track": ["track", clip / "left", "--out", f"{out}/tracks.csv"],
+            "track": ["track", clip / "left", "--out", f"{out}/tracks.csv", "--track-instruments"],
         }
         return [
             *(
@@ -44,6 +44,8 @@ def _time(name: str, module_and_arguments: list[str | Path]) -> Measurement:
     if child.returncode:
         raise UserError(f"the command for {name} failed:\n{said.rstrip()}")
     if not (rate := re.search(r"(\d+) frames at ([\d.]+) a second", said)):  # One pair is the whole job.
-        return Measurement(name, 1000 * whole_s, math.nan, whole_s, peak_mb)
+        return Measurement(name, 1000 * whole_s, math.nan, 1000 * whole_s, whole_s, peak_mb)
     frame_s = 1 / float(rate[2])
-    return Measurement(name, 1000 * frame_s, math.nan, whole_s - (int(rate[1]) - 1) * frame_s, peak_mb)
+    return Measurement(
+        name, 1000 * frame_s, math.nan, 1000 * frame_s, whole_s - (int(rate[1]) - 1) * frame_s, peak_mb
+    )

@@ -13,7 +13,7 @@ from surgical_perception.benchmarks.measurement import (
     Measurement,
     Trial,
     peak_memory_mb,
-    percentiles_ms,
+    summary_ms,
 )
 from surgical_perception.errors import UserError
 from surgical_perception.ros.outputs import MATCHES, METRIC, RELATIVE
@@ -28,6 +28,7 @@ _JOBS = {
     "match": ("stereo", "feature_node", [MATCHES]),
     "track": ("mono", "feature_node", [MATCHES]),
     "both": ("stereo", "perception_node", [MATCHES, f"{METRIC}image"]),
+    "all": ("stereo", "perception_node", [MATCHES, f"{METRIC}tissue"]),
 }
 _WARM_UP_FRAMES = 10
 
@@ -52,6 +53,8 @@ def _time(job: str, trial: Trial, ours: bool) -> list[Measurement]:
         )
         *_, stream = [watcher.measure(PointCloud2 if topic == MATCHES else Image, topic) for topic in topics]
         parameters: dict[str, Value] = {"mode": mode, "device": trial.device, "compile": trial.compile}
+        if name != "depth_node":
+            parameters["track_instruments"] = job != "all"
         began_s = time.monotonic()
         node = watcher.start(node_command(name, namespace, parameters) if ours else stand_in("pass_through"))
 
@@ -60,7 +63,7 @@ def _time(job: str, trial: Trial, ours: bool) -> list[Measurement]:
             watcher.spin_until(lambda: len(stream.arrivals_s) > first + 1)
             return Measurement(
                 method,
-                *percentiles_ms(stream.latencies_s[first:]),
+                *summary_ms(stream.latencies_s[first:]),
                 stream.arrivals_s[0] - began_s,
                 peak_memory_mb(node.pid),
                 _dropped_share(stream, first, trial.camera_hz),

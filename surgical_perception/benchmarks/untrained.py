@@ -2,7 +2,9 @@
 
 from surgical_perception.networks.dinov2 import SIZES, Dinov2
 from surgical_perception.networks.surgical_dino import SurgicalDino, SurgicalDinoConfig
+from surgical_perception.perception.models import Mono
 from surgical_perception.perception.pipeline import Pipeline
+from surgical_perception.perception.stages.mono import MonoStage
 from surgical_perception.runtime.weights import DepthWeightsInfo
 
 
@@ -11,8 +13,8 @@ def untrained_pipeline(size: str) -> type[Pipeline]:
 
     class Untrained(Pipeline):
         @staticmethod
-        def _load_depth_network(*_: object) -> tuple[SurgicalDino, DepthWeightsInfo]:
+        def _load_mono(*_: object) -> Mono:
             network = SurgicalDino(config, Dinov2(SIZES[size], config.input_px))
-            return network, DepthWeightsInfo("none", config, "none")
+            return Mono(MonoStage(network, None, None), DepthWeightsInfo("none", config, "none"), None)
 
     return Untrained

@@ -17,6 +17,8 @@ HELP = {
     "crop": "X,Y or centre: where the images were cut from the calibrated ones. X,Y,X,Y is for each eye.",
     "swap_eyes": "Take the right image for the left one.",
 }
+IGNORE_HELP = "An image file of the raw left image's size. Where it is not black, nothing is measured."
+CONFIDENCE_HELP = "Stereo depth that is less likely to be within 1 px is unknown."
 
 
 @dataclass(frozen=True)

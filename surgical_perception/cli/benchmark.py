@@ -20,7 +20,19 @@ if TYPE_CHECKING:
     from surgical_perception.benchmarks.measurement import Measurement, Trial
 
 _SIZES = ((640, 480), (1280, 1024), (1920, 1080))
-_HEADER = ("job", "through", "size", "method", "p50 ms", "p99 ms", "vs peer", "dropped", "start s", "peak MB")
+_HEADER = (
+    "job",
+    "through",
+    "size",
+    "method",
+    "p50 ms",
+    "p99 ms",
+    "mean ms",
+    "vs peer",
+    "dropped",
+    "start s",
+    "peak MB",
+)
 
 
 class Job(str, Enum):
@@ -29,6 +41,8 @@ class Job(str, Enum):
     match = "match"
     track = "track"
     both = "both"
+    all = "all"
+    mask = "mask"
 
 
 class Interface(str, Enum):
@@ -37,10 +51,20 @@ class Interface(str, Enum):
     ros = "ros"
 
 
+_INTERFACES = {
+    Job.both: (Interface.python, Interface.ros),
+    Job.all: (Interface.python, Interface.ros),
+    Job.mask: (Interface.python,),
+}
+
+
 def benchmark(
     jobs: Annotated[
         list[Job] | None,
-        Argument(help="What to time. both is stereo depth and tracks.", show_default="all"),
+        Argument(
+            help="What to time. both: stereo and tracks. all: with instruments. mask: mono with them.",
+            show_default="all",
+        ),
     ] = None,
     through: Annotated[list[Interface] | None, Option(help="May be repeated.", show_default="all")] = None,
     width: Annotated[int | None, bounded(256, 4096, show_default="640, 1280 and 1920")] = None,
@@ -74,10 +98,10 @@ def benchmark(
         for job in jobs or Job
         for interface in interfaces
         for sides in sizes
-        if job is not Job.both or interface is not Interface.cli
+        if interface in _INTERFACES.get(job, Interface)
     ]
     if not plan:
-        raise UserError("no command gives both; give --through python or ros")
+        raise UserError("that job has no such interface; give --through python")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its processes are stopped too.
     rows: list[Sequence[str]] = []
     with tempfile.TemporaryDirectory() as folder:
@@ -128,11 +152,12 @@ def _cells(found: Measurement, peer: Measurement, interface: Interface) -> list[
     def shown(value: float, style: str) -> str:
         return "-" if math.isnan(value) else format(value, style)
 
-    speed, delay = f"{peer.p50_ms / found.p50_ms:.2f}x", f"{found.p50_ms - peer.p50_ms:+.1f} ms"
+    speed, delay = f"{peer.mean_ms / found.mean_ms:.2f}x", f"{found.p50_ms - peer.p50_ms:+.1f} ms"
     return [
         found.method,
         shown(found.p50_ms, ".2f"),
         shown(found.p99_ms, ".2f"),
+        shown(found.mean_ms, ".2f"),
         "-" if found is peer else delay if interface is Interface.ros else speed,
         shown(found.dropped, ".1%"),
         shown(found.start_up_s, ".1f"),

@@ -35,7 +35,7 @@ def demo(
 
     It needs no ROS install and no display. Example: surgical-perception demo clip.mp4 --mode mono
     """
-    from surgical_perception.pictures import colorize_depth, side_by_side
+    from surgical_perception.pictures import colorize_depth, outline_mask, side_by_side
     from surgical_perception.ros.main import explain_import_error
     from surgical_perception.sources.images import require_image_name, write_image
 
@@ -77,7 +77,8 @@ def demo(
         print(f"{len(stream.arrivals_s)} {content} came on {stream.topic}")
         print(f"  Rate: {stream.rate_hz:.1f} Hz")
         print(f"  Latency, camera to subscriber: {1000 * median(stream.latencies_s):.0f} ms at the median")
-    write_image(output, side_by_side(result.image, colorize_depth(result.depth), result.tracks))
+    image = result.image if result.instruments is None else outline_mask(result.image, result.instruments)
+    write_image(output, side_by_side(image, colorize_depth(result.depth), result.tracks))
     print(f"Picture: {output}")
 
 

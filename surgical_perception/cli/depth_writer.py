@@ -6,16 +6,24 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from surgical_perception.cli.depth_preview import PREVIEW_NAMES, DepthPreview
 from surgical_perception.cli.results import require_empty, unfinished_result
 from surgical_perception.files import whole_file
+from surgical_perception.pictures import outline_mask
 
 __all__ = ["DepthWriter", "require_empty"]
 
-_METRIC, _RELATIVE = "depth", "relative_depth"
-_OWN_FILES = (f"{_METRIC}/*.npy", f"{_RELATIVE}/*.npy", *PREVIEW_NAMES, ".preview.partial.*")
+_METRIC, _RELATIVE, _INSTRUMENTS = "depth", "relative_depth", "instruments"
+_OWN_FILES = (
+    f"{_METRIC}/*.npy",
+    f"{_RELATIVE}/*.npy",
+    f"{_INSTRUMENTS}/*.png",
+    *PREVIEW_NAMES,
+    ".preview.partial.*",
+)
 
 
 class DepthWriter:
@@ -42,21 +50,31 @@ class DepthWriter:
         self._thread.shutdown()
         self._stack.__exit__(*error)
 
-    def write(self, name: str, image: np.ndarray, depth: np.ndarray) -> None:
+    def write(
+        self, name: str, image: np.ndarray, depth: np.ndarray, instruments: np.ndarray | None = None
+    ) -> None:
         if self._pending is None:  # A run that writes nothing leaves nothing.
             self._stack.enter_context(unfinished_result(self._out, _OWN_FILES))
             self._stack.callback(self._preview.close)
         self._finish_pending()
-        self._pending = self._thread.submit(self._write, name, image, depth)
+        self._pending = self._thread.submit(self._write, name, image, depth, instruments)
 
     def _finish_pending(self) -> None:
         if self._pending:
             self._pending.result()
 
-    def _write(self, name: str, image: np.ndarray, depth: np.ndarray) -> None:
+    def _write(
+        self, name: str, image: np.ndarray, depth: np.ndarray, instruments: np.ndarray | None = None
+    ) -> None:
         content = io.BytesIO()  # Given a real file, NumPy does not say why a write failed.
         np.save(content, depth)
         with whole_file(self.folder / f"{name}.npy") as partial:
             partial.write_bytes(content.getbuffer())
+        if instruments is not None:
+            with whole_file(self._out / _INSTRUMENTS / f"{name}.png") as partial:
+                partial.write_bytes(
+                    cv2.imencode(".png", instruments.view(np.uint8) * np.uint8(255))[1].tobytes()
+                )
+            image = outline_mask(image, instruments)
         self.count += 1
         self._preview.add(image, depth)

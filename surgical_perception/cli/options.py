@@ -31,6 +31,8 @@ Rectification = Annotated[camera.Rectification, Option(help=camera.HELP["rectifi
 Packing = Annotated[camera.Packing, Option(help=camera.HELP["packing"])]
 Crop = Annotated[str, Option(help=camera.HELP["crop"], show_default=False)]
 SwapEyes = Annotated[bool, Option("--swap-eyes", help=camera.HELP["swap_eyes"])]
+Ignore = Annotated[Path | None, Option(help=camera.IGNORE_HELP)]
+MinConfidence = Annotated[float, Option(help=camera.CONFIDENCE_HELP)]
 MaxScaleDoubt = Annotated[float, Option(help="Above this vertical error over parallax, metres are withheld.")]
 MaxVerticalError = Annotated[float, Option(help="Likewise above this vertical error over the width.")]
 

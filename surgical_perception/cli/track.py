@@ -11,8 +11,10 @@ from surgical_perception.cli.options import (
     CalibrationFile,
     Crop,
     Device,
+    Ignore,
     MaxScaleDoubt,
     MaxVerticalError,
+    MinConfidence,
     Mode,
     ModeChoice,
     Packing,
@@ -42,9 +44,12 @@ def track(
     packing: Packing = "auto",
     crop: Crop = "",
     swap_eyes: SwapEyes = False,
+    ignore: Ignore = None,
+    min_confidence: MinConfidence = limits.CONFIDENCE,
     max_scale_doubt: MaxScaleDoubt = limits.SCALE_DOUBT,
     max_vertical_error: MaxVerticalError = limits.VERTICAL_ERROR,
     max_tracks: Annotated[int, Option(help="The most features in a frame.")] = limits.TRACKS,
+    track_instruments: Annotated[bool, Option(help="Put features on instruments too.")] = False,
     working_px: WorkingPx = limits.TRACKING_PX,
     weights: Weights = None,
     backbone: Backbone = None,
@@ -61,6 +66,7 @@ def track(
     from surgical_perception.cli.frame_loop import each_result
     from surgical_perception.perception.tracker import Tracker
     from surgical_perception.sources import open_source
+    from surgical_perception.sources.images import read_mask
 
     frames = open_source(source, stereo=mode is Mode.stereo, **camera_options(context))
     out = out or output_name(source, "_tracks.csv")
@@ -72,7 +78,10 @@ def track(
         backbone=backbone,
         device=device,
         max_tracks=max_tracks,
+        track_instruments=track_instruments,
         working_px=working_px,
+        ignore=read_mask(ignore) if ignore else None,
+        min_confidence=min_confidence,
         max_scale_doubt=max_scale_doubt,
         max_vertical_error=max_vertical_error,
     )

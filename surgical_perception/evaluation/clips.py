@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from surgical_perception.errors import UserError
-from surgical_perception.evaluation.match_peers import Match, corners, equalised, klt_step
+from surgical_perception.evaluation.match_peers import Match
 from surgical_perception.perception.matches import Matches
-from surgical_perception.perception.tracker import Tracker
 from surgical_perception.sources import open_source
 
 GAPS = (1, 4, 16)
-STRETCH_FRAMES = 51  # 50 steps forward.
+STRETCH_FRAMES = 2 * max(GAPS) + 1
 _STRETCH_EVERY = 200
 _NEIGHBOUR_PX = 4
 
@@ -25,13 +24,6 @@ class GapScore:
     matches: float
     photometric: float  # Mean grey difference of 7x7 patches, each less its own mean.
     cycle_px: float  # Median: a to b to c, against a to c.
-
-
-@dataclass(frozen=True)
-class TrackScore:
-    started: float
-    survived: float
-    drift_px: float  # The survivors' median distance from where they began.
 
 
 def stretches_of(clip: Path, count: int) -> Iterator[list[np.ndarray]]:
@@ -52,31 +44,6 @@ def score_gap(match: Match, frames: Sequence[np.ndarray], gap: int) -> GapScore:
     differences = np.abs(_patches(a, first.points_a) - _patches(b, first.points_b))
     misses = np.linalg.norm(_carry(match(b, c), first.points_b) - _carry(match(a, c), first.points_a), axis=1)
     return GapScore(len(first.scores), differences.mean() if differences.size else np.nan, _median(misses))
-
-
-def our_round_trip(tracker: Tracker, frames: Sequence[np.ndarray]) -> TrackScore:
-    tracker.reset()
-    first, *_, last = (tracker(frame) for frame in _there_and_back(frames))
-    _, starts, ends = np.intersect1d(first.ids, last.ids, return_indices=True)
-    return _round_trip(len(first.ids), first.points[starts], last.points[ends])
-
-
-def klt_round_trip(frames: Sequence[np.ndarray]) -> TrackScore:
-    greys = _there_and_back([equalised(frame) for frame in frames])
-    starts = points = corners(greys[0])
-    started = len(starts)
-    for a, b in pairwise(greys):
-        points, miss = klt_step(a, b, points)
-        starts, points = starts[np.isfinite(miss)], points[np.isfinite(miss)]
-    return _round_trip(started, starts, points)
-
-
-def _there_and_back(frames: Sequence[np.ndarray]) -> list[np.ndarray]:
-    return [*frames, *frames[-2::-1]]
-
-
-def _round_trip(started: int, starts: np.ndarray, ends: np.ndarray) -> TrackScore:
-    return TrackScore(started, len(ends), _median(np.linalg.norm(ends - starts, axis=1)))
 
 
 def _median(values: np.ndarray) -> float:

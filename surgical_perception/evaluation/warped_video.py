@@ -37,9 +37,7 @@ class WarpedVideo:
         cos, sin = math.cos(_ROLL * share), math.sin(_ROLL * share)
         waves = np.sin(centred[..., ::-1] / 70 + np.array([1.0, 2.5], np.float32) + 3 * share)
         bent = centred + _BEND_PX * math.sin(5 * share) * waves
-        return (bent @ np.array([[cos, sin], [-sin, cos]], np.float32)) / self.zoom(index) + np.float32(
-            SIZE
-        ) / 2
+        return (bent @ np.array([[cos, sin], [-sin, cos]], np.float32)) / self.zoom(index) + _CENTRE
 
     def zoom(self, index: int) -> float:
         return _ZOOM ** (index / FRAMES)

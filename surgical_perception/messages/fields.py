@@ -12,8 +12,10 @@ from surgical_perception.camera.calibration import Calibration, Matrix
 
 
 def image_fields(pixels: NDArray[Any]) -> dict[str, Any]:
-    """rgb8 for HxWx3 uint8, or 32FC1 for HxW float32."""
-    encoding = {("uint8", (3,)): "rgb8", ("float32", ()): "32FC1"}[pixels.dtype.name, pixels.shape[2:]]
+    """rgb8 for HxWx3 uint8, mono8 for HxW uint8, or 32FC1 for HxW float32."""
+    encoding = {("uint8", (3,)): "rgb8", ("uint8", ()): "mono8", ("float32", ()): "32FC1"}[
+        pixels.dtype.name, pixels.shape[2:]
+    ]
     height, width = pixels.shape[:2]
     return {"height": height, "width": width, "encoding": encoding, "step": pixels[0].nbytes}
 

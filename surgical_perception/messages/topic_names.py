@@ -11,8 +11,9 @@ POSE = "geometry_msgs/msg/PoseStamped"
 IMAGE_TYPES = {IMAGE: "raw", "sensor_msgs/msg/CompressedImage": "compressed"}
 TRUTH = "ground_truth"
 TRUE_DEPTH, TRUE_CAMERA, TRUE_POSE = (f"{TRUTH}/{name}" for name in ("depth", "camera_info", "pose"))
+IGNORE_MASK = "ignore_mask"
 WORLD_FRAME = "world"
-_OUTPUT_FOLDERS = ("depth", "relative_depth", "features", TRUTH)
+_OUTPUT_FOLDERS = ("depth", "relative_depth", "features", "instruments", TRUTH)
 _FIRST_STAMP_NS = 10**9  # ROS takes a time of 0 to mean "not set"
 
 
@@ -26,7 +27,11 @@ def is_output(topic: str) -> bool:
 
 def is_camera(topic: str, kind: str) -> bool:
     """Whether it has a camera's images, in a form that can be read."""
-    return kind in IMAGE_TYPES and not is_output(topic) and not topic.endswith(("/compressedDepth", "/zstd"))
+    return (
+        kind in IMAGE_TYPES
+        and not is_output(topic)
+        and not topic.endswith(("/compressedDepth", "/zstd", f"/{IGNORE_MASK}"))
+    )
 
 
 def is_rectified(topic: str) -> bool:

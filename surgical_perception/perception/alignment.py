@@ -33,9 +33,11 @@ class Alignment:
         self._usual_matches = 0.0
         self.is_cold = True
 
-    def inputs(self) -> tuple[np.ndarray, np.ndarray]:
+    def inputs(self, min_confidence: float) -> tuple[np.ndarray, np.ndarray]:
         """The stereo stage's geometry and guess."""
-        geometry = np.array([self._product, self._at_infinity, self._start, *self._rows], np.float32)
+        geometry = np.array(
+            [self._product, self._at_infinity, self._start, min_confidence, *self._rows], np.float32
+        )
         cells = self._size[1] // GUESS_STRIDE, self._size[0] // GUESS_STRIDE
         guess = cv2.resize(self._disparity, cells, interpolation=cv2.INTER_NEAREST_EXACT)
         return geometry, (guess - self._start)[None, None]

@@ -50,7 +50,7 @@ class MatchPass(nn.Module):
         flow, logits, _ = self.network.match(first, second.descriptors).levels[-1]
 
         no_overlay = 1 - burnt_in(torch.cat([view.colour(size) for view in views]))
-        clear_a, clear_b = (Masks(view, size, is_matched=True).tissue * no_overlay for view in views)
+        clear_a, clear_b = (Masks(view, size, is_matched=True).tissue() * no_overlay for view in views)
         sources = cell_centres(*flow.shape[2:], 2, flow.device)[0].flatten(1).T  # type: ignore[call-arg]
         targets = sources + flow[0].flatten(1).T
         lands_clear = sizes.at_points(clear_b, targets, size).view_as(clear_a) > 0.99

@@ -1,6 +1,6 @@
 """Depth from one image, by Surgical-DINO."""
 
-from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -16,12 +16,10 @@ class MonoDepth(Pipeline):
         self,
         calibration: Calibration | None = None,
         *,
-        weights: str | Path | None = None,
-        backbone: str | Path | None = None,
         device: str | torch.device = "auto",
-        compile: bool = False,
+        **options: Any,
     ) -> None:
-        super().__init__(calibration, ["depth"], device, weights=weights, backbone=backbone, compile=compile)
+        super().__init__(calibration, ["depth"], device, **options)
 
     @property
     def info(self) -> DepthWeightsInfo:

@@ -1,6 +1,5 @@
 """One pass over a frame, for every output that is wanted."""
 
-import logging
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,24 +19,21 @@ from surgical_perception.perception.alignment import Alignment
 from surgical_perception.perception.checks.rig_check import RigChecker
 from surgical_perception.perception.checks.verdict import Check
 from surgical_perception.perception.checks.view_check import ViewChecker
-from surgical_perception.perception.optics import maps_on
+from surgical_perception.perception.mask_schedule import MaskSchedule
+from surgical_perception.perception.optics import ignored_on, maps_on
 from surgical_perception.perception.stages.coarse_look import CoarseLook, Pair
 from surgical_perception.perception.stages.frame_pass import FramePass, Inputs, Plan
-from surgical_perception.perception.stages.mono import MonoStage
 from surgical_perception.perception.stages.stereo import StereoStage
 from surgical_perception.perception.stages.tracks import TrackStage
 from surgical_perception.perception.track_table import Tracks, TrackTable
-from surgical_perception.runtime.backbone import MissingBackbone
 from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
-from surgical_perception.runtime.weights import DepthWeightsInfo, load_depth_network
-
-_log = logging.getLogger(__name__)
 
 # Each output, and the fields of the result that it fills.
 OUTPUTS = {
     "depth": ("depth", "confidence"),
     "tracks": ("tracks",),
+    "instruments": ("instruments",),
     "disparity": ("disparity",),
     "mono_depth": ("mono_depth",),
 }
@@ -56,6 +52,7 @@ class Result:
     confidence: Map = None  # With a rig: the chance of being within 1 px at the working size.
     disparity: Map = None  # With a rig: left x less right x.
     mono_depth: Map = None  # The monocular model's depth, also with a rig.
+    instruments: Map = None  # bool
     tracks: Tracks | None = None
 
 
@@ -65,7 +62,7 @@ class Pipeline:
     docs/python.md has the options. One thread at a time may call it.
     """
 
-    _load_depth_network = staticmethod(load_depth_network)
+    _load_mono = staticmethod(models.mono_stage)
 
     def __init__(
         self,
@@ -76,11 +73,15 @@ class Pipeline:
         weights: str | Path | None = None,
         matcher_weights: str | Path | None = None,
         stereo_weights: str | Path | None = None,
+        instrument_weights: str | Path | None = None,
         backbone: str | Path | None = None,
         compile: bool = False,
         working_px: int = limits.WORKING_PX,
         tracking_px: int = limits.TRACKING_PX,
         max_tracks: int = limits.TRACKS,
+        track_instruments: bool = False,
+        ignore: np.ndarray | None = None,
+        min_confidence: float = limits.CONFIDENCE,
         max_vertical_error: float = limits.VERTICAL_ERROR,
         max_scale_doubt: float = limits.SCALE_DOUBT,
     ) -> None:
@@ -93,14 +94,21 @@ class Pipeline:
         self._table, self._working_px = TrackTable(max_tracks), models.check_working_px(working_px)
         self._use(calibration)
 
-        self.mono_info: DepthWeightsInfo | None = None
-        self.missing: str | None = None  # What a missing backbone costs, and how to bring it.
-        mono = self._load_mono(weights, backbone)
+        self.min_confidence, self.ignore = min_confidence, ignore
+
+        self._avoids_instruments = "tracks" in self._fields and not track_instruments
+        needs = models.Needs(
+            depth=bool(self._rig or {"depth", "mono_depth"} & self._fields),
+            instruments=self._avoids_instruments or "instruments" in self._fields,
+            can_go_without=bool(self._rig) or "tracks" in self._fields,
+        )
+        mono, self.mono_info, self.missing = self._load_mono(needs, weights, instrument_weights, backbone)
+        self._finds_instruments = mono.head is not None
         matcher = models.matcher_network(matcher_weights)
         stereo = StereoStage(models.stereo_network(stereo_weights), working_px)
         tracks = TrackStage(matcher, models.check_working_px(tracking_px))
         self._coarse_look = Runner(CoarseLook(matcher), self.device)
-        self.runner = Runner(FramePass(stereo, tracks, mono), self.device, compile=compile)
+        self.runner = Runner(FramePass(stereo, tracks, mono, track_instruments), self.device, compile=compile)
         self._prepared: set[tuple[Plan, tuple[int, ...]]] = set()
         self.reset()
 
@@ -116,6 +124,16 @@ class Pipeline:
             self.reset()
 
     @property
+    def ignore(self) -> np.ndarray | None:
+        """A mask of the raw left image's size. Where it is not zero, there is no depth and no track."""
+        return self._ignore
+
+    @ignore.setter
+    def ignore(self, mask: np.ndarray | None) -> None:
+        self._ignored = None if mask is None else ignored_on(self.device, mask)
+        self._ignore = mask
+
+    @property
     def is_metric(self) -> bool:
         """Whether depth is in metres: with a rig, or by weights that were taught for this camera."""
         camera = self.mono_info and self.mono_info.metric_camera
@@ -126,6 +144,7 @@ class Pipeline:
         self._shape: tuple[int, ...] = ()
         self._alignment: Alignment | None = None
         self._table.clear()
+        self._mask_schedule = MaskSchedule(every_frame=self.device.type == "cuda")
         self.runner.reset()
         self.rig_checker.reset()
 
@@ -146,6 +165,8 @@ class Pipeline:
     def run(self, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Result:
         """Computes only these fields of the result. Without "image", that is the input, rectified or not."""
         plan = self._begin(left, right, fields)
+        if plan.instruments == "find" and self._mask_schedule.may_carry(left, plan):
+            plan = replace(plan, instruments="carry")
         try:
             return self._run(plan, left, right, fields)
         except BaseException:  # The next frame must not follow a half-done one.
@@ -170,17 +191,29 @@ class Pipeline:
         check_image(left, self._left)
         if rig and right is not None:
             check_image(right, rig.right)
+        if self._ignore is not None and self._ignore.shape[:2] != left.shape[:2]:
+            sizes = [f"{image.shape[1]}x{image.shape[0]}" for image in (self._ignore, left)]
+            raise UserError(
+                f"the mask to ignore is {sizes[0]} but the image is {sizes[1]}; draw it on a frame"
+            )
+        if not 0 <= self.min_confidence < 1:
+            raise UserError(f"min_confidence must be from 0 to below 1, not {self.min_confidence}")
         if left.shape != self._shape:
             self.reset()
             self._shape = left.shape
             self._alignment = Alignment(rig, working_size(left.shape, self._working_px)) if rig else None
-        maps = _STEREO_MAPS.intersection(fields if rig else ())
+        has_tracks = "tracks" in fields
+        finds = self._finds_instruments and (
+            "instruments" in fields or (has_tracks and self._avoids_instruments)
+        )
+        maps = (_STEREO_MAPS if rig else frozenset()) | ({"instruments"} if finds else set())
         return Plan(
             stereo=bool(rig),
             mono=bool(self.mono_info) and ("mono_depth" in fields or ("depth" in fields and not rig)),
-            tracks="follow" if "tracks" in fields else "off",
+            tracks="follow" if has_tracks else "off",
+            instruments="find" if finds else "off",
             # On a GPU they cost nothing, and each other plan would have to be compiled.
-            maps=_STEREO_MAPS if rig and self.device.type == "cuda" else maps,
+            maps=maps if self.device.type == "cuda" else maps.intersection(fields),
         )
 
     def _run(self, plan: Plan, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Result:
@@ -188,7 +221,8 @@ class Pipeline:
         wanted = {*fields, "probe", "view_shares", *(["mono_depth"] if plan.mono else [])}
         found = self._pass(plan, left, right, wanted)
         if alignment and not alignment.holds_for(found["probe"]):
-            again = replace(plan, mono=False, tracks="off" if plan.tracks == "off" else "keep")
+            tracks_again: Any = "off" if plan.tracks == "off" else "keep"
+            again = replace(plan, mono=False, tracks=tracks_again, instruments="keep")
             found |= self._pass(again, left, right, wanted)
             alignment.holds_for(found["probe"])
 
@@ -204,10 +238,12 @@ class Pipeline:
             found[name][:] = unknown[name]
         image = found.get("image", left)
         maps: dict[str, Any] = {
-            name: found.get(name) for name in (*_STEREO_MAPS, "mono_depth") if name in fields
+            name: found.get(name) for name in (*_STEREO_MAPS, "mono_depth", "instruments") if name in fields
         }
         tracks = (
-            self._table.update(found["tracks"], left.shape, image, rig, check) if "tracks" in found else None
+            self._table.update(found["tracks"], left.shape, image, rig, check, plan.instruments != "carry")
+            if "tracks" in found
+            else None
         )
         return Result(image, check, self.is_metric, tracks=tracks, **maps)
 
@@ -221,9 +257,11 @@ class Pipeline:
 
     def _inputs(self, plan: Plan, left: Any, right: Any) -> Inputs:
         """With arrays in place of tensors, which the runner uploads."""
-        stereo: Any = self._alignment.inputs() if self._alignment and plan.stereo else (None, None)
+        stereo: Any = (
+            self._alignment.inputs(self.min_confidence) if self._alignment and plan.stereo else (None, None)
+        )
         slots: Any = self._table.slots if plan.tracks == "follow" else None
-        return Inputs(left, right, self._maps[0], self._maps[1], stereo[0], stereo[1], slots)
+        return Inputs(left, right, self._maps[0], self._maps[1], self._ignored, stereo[0], stereo[1], slots)
 
     def _relief(self, left: np.ndarray, found: dict[str, np.ndarray]) -> np.ndarray | None:
         """The monocular depth, for the check of the eyes' order."""
@@ -239,17 +277,3 @@ class Pipeline:
         self._calibration, self._maps = calibration, maps_on(self.device, calibration)
         self._rig = calibration if isinstance(calibration, StereoCalibration) else None
         self._left = calibration.left if isinstance(calibration, StereoCalibration) else calibration
-
-    def _load_mono(self, weights: str | Path | None, backbone: str | Path | None) -> MonoStage | None:
-        if not (self._rig or {"depth", "mono_depth"} & self._fields):
-            return None
-        try:
-            network, self.mono_info = self._load_depth_network(weights, backbone)
-        except MissingBackbone as error:
-            if not self._rig and "tracks" not in self._fields:
-                raise
-            lost = "monocular depth, and the check for swapped eyes on a rig like the Xi's"
-            self.missing = f"running without {lost if self._rig else 'depth'}: {error}"
-            _log.warning(self.missing)
-            return None
-        return MonoStage(network)

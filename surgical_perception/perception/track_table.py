@@ -48,13 +48,14 @@ class TrackTable:
         image: np.ndarray,
         rig: StereoCalibration | None,
         check: Check,
+        may_start: bool,
     ) -> Tracks:
         """`rows` are the frame pass's: one for each slot, and then the candidates."""
         slots = self.slots
         rows, candidates = rows[: len(slots)], rows[len(slots) :]
         followed = rows[:, 2] > 0
         ages = np.where(followed, slots[:, 2] + 1, -1)
-        if np.count_nonzero(followed) < _REFILL_BELOW * len(slots):
+        if may_start and np.count_nonzero(followed) < _REFILL_BELOW * len(slots):
             ages[self._refill(rows, followed, candidates.compress(candidates[:, 2] > 0, axis=0), shape)] = 0
         alive = np.flatnonzero(ages >= 0)
         rows, ages = rows.take(alive, axis=0), ages[alive]

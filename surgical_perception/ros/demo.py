@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sensor_msgs.msg import Image, PointCloud2
 
-from surgical_perception.ros.outputs import FEATURE_PREVIEW, MATCHES, METRIC, RELATIVE
+from surgical_perception.ros.outputs import FEATURE_PREVIEW, INSTRUMENTS, MATCHES, METRIC, RELATIVE
 from surgical_perception.ros.parameters import Value
 from surgical_perception.ros.processes import node_command
 from surgical_perception.ros.watching import Stream, watching
@@ -21,6 +21,7 @@ class DemoResult:
     image: NDArray[np.uint8]
     depth: NDArray[np.float32]
     tracks: NDArray[np.uint8]  # drawn on their image
+    instruments: NDArray[np.bool_] | None
 
 
 def run_demo(
@@ -38,6 +39,8 @@ def run_demo(
         features = watcher.measure(PointCloud2, MATCHES)
         tracks = watcher.measure(Image, FEATURE_PREVIEW)
 
+        instruments = watcher.measure(Image, INSTRUMENTS, is_optional=True)
+
         def is_done() -> bool:
             on_progress(len(depth.arrivals_s))
             enough = len(depth.arrivals_s) >= frames and len(features.arrivals_s) >= 2
@@ -45,4 +48,5 @@ def run_demo(
 
         watcher.spin_until(is_done)
     image, drawn = rgb_from_message(color.latest), rgb_from_message(tracks.latest)
-    return DemoResult(depth, features, image, depth_from_message(depth.latest), drawn)
+    mask = rgb_from_message(instruments.latest)[..., 0] > 0 if instruments.latest else None
+    return DemoResult(depth, features, image, depth_from_message(depth.latest), drawn, mask)

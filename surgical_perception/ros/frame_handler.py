@@ -38,7 +38,7 @@ class FrameHandler:
         self._has_depth, self._has_tracks = (
             bool(x.keys() & outputs) for x in (DEPTH_OUTPUTS, FEATURE_OUTPUTS)
         )
-        names = ["depth"] * self._has_depth + ["tracks"] * self._has_tracks
+        names = ["depth", "instruments"] * self._has_depth + ["tracks"] * self._has_tracks
         self.pipeline = Pipeline(_SOME_RIG if settings.stereo else None, names, **settings.pipeline_options())
         self._tracked_stamp_ns: int | None = None
         report.set_problem("backbone", self.pipeline.missing)
@@ -55,6 +55,7 @@ class FrameHandler:
         pipeline.calibration = camera.rig or camera.calibration
         pipeline.rig_checker.max_vertical_error = settings.max_vertical_error
         pipeline.rig_checker.max_scale_doubt = settings.max_scale_doubt
+        pipeline.min_confidence = settings.min_confidence
         pipeline.view_checker.looks_for_two_eyes = settings.packing == "auto" and frame.right is None
         served = self._served(wanted, camera, settings.stereo)
         if not (served or camera.rig):

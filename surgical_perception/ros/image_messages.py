@@ -12,7 +12,7 @@ from surgical_perception.messages.fields import image_fields
 
 
 def image_message(pixels: NDArray[Any], header: Header) -> Image:
-    """rgb8 from HxWx3 uint8, or 32FC1 from HxW float32."""
+    """rgb8, mono8 or 32FC1."""
     message = Image(header=header, **image_fields(pixels))
     fill_data(message, pixels)
     return message

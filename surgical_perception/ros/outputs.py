@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 METRIC, RELATIVE = "depth/", "relative_depth/"
 MATCHES, FEATURE_INFO, FEATURE_PREVIEW = "features/matches", "features/camera_info", "features/preview"
+INSTRUMENTS = "instruments/mask"
 _FIELDS = ("x", "y", "z", "u", "v", "u_prev", "v_prev", "dt", "u_right", "v_right", "id", "age", "score")
 FEATURE_ROW = np.dtype([(name, np.uint32 if name in ("id", "age") else np.float32) for name in _FIELDS])
 
@@ -103,6 +104,17 @@ def _filled(scene: Scene) -> Image | None:
     return _image(scene, fill_holes(depth, mono_depth))
 
 
+def _tissue(scene: Scene) -> Image | None:
+    if scene.depth is None or scene.result.instruments is None:
+        return None
+    return _image(scene, np.where(scene.result.instruments, np.float32("nan"), scene.depth))
+
+
+def _instruments(scene: Scene) -> Image | None:
+    mask = scene.result.instruments
+    return None if mask is None else _image(scene, mask.view(np.uint8) * np.uint8(255))
+
+
 def _matches(scene: Scene) -> PointCloud2:
     tracks = scene.result.tracks
     assert tracks
@@ -135,6 +147,7 @@ def _depth_group(prefix: str) -> dict[str, Output]:
 
     group = {
         "image": Output(Image, depth, there(lambda scene: _image(scene, scene.depth))),
+        "tissue": Output(Image, (*depth, "instruments"), there(_tissue)),
         "color": Output(
             Image, ("image",), there_or_withheld(lambda scene: _image(scene, scene.result.image))
         ),
@@ -153,6 +166,7 @@ STEREO_OUTPUTS = {
     METRIC + "filled": Output(Image, ("depth", "mono_depth"), _filled),
 }
 DEPTH_OUTPUTS = _depth_group(METRIC) | _depth_group(RELATIVE) | STEREO_OUTPUTS
+INSTRUMENT_OUTPUTS = {INSTRUMENTS: Output(Image, ("instruments",), _instruments)}
 FEATURE_OUTPUTS = {
     MATCHES: Output(PointCloud2, ("tracks",), _matches),
     FEATURE_INFO: Output(CameraInfo, (), _camera_info),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, get_args
 
 from surgical_perception.camera.limits import (
+    CONFIDENCE,
     MAX_TRACKS,
     MAX_WORKING_PX,
     MIN_WORKING_PX,
@@ -13,15 +14,22 @@ from surgical_perception.camera.limits import (
     VERTICAL_ERROR,
     WORKING_PX,
 )
-from surgical_perception.camera.options import HELP, CameraOptions, Packing, Rectification
+from surgical_perception.camera.options import (
+    CONFIDENCE_HELP,
+    HELP,
+    IGNORE_HELP,
+    CameraOptions,
+    Packing,
+    Rectification,
+)
 from surgical_perception.errors import UserError
 
 Value = str | bool | int | float
 
 STEREO_EYES = ("left", "right")
 _PIPELINE_OPTIONS = (
-    *("device", "compile", "backbone", "weights", "matcher_weights", "stereo_weights"),
-    *("working_px", "tracking_px", "max_tracks"),
+    *("device", "compile", "backbone", "weights", "matcher_weights", "stereo_weights", "instrument_weights"),
+    *("working_px", "tracking_px", "max_tracks", "track_instruments"),
 )
 _MATCHER_WEIGHTS = "The matcher's weights file. If empty, the shipped one."
 
@@ -120,6 +128,9 @@ class ModelParameters(NodeParameters):
         "", "DINOv2 as a folder or a Hugging Face name. If empty, the one the weights name."
     )
     stereo_weights: str = parameter("", "The stereo network's weights file. If empty, the shipped one.")
+    instrument_weights: str = parameter("", "The instrument head's weights file. If empty, the shipped one.")
+    ignore: str = parameter("", IGNORE_HELP)
+    min_confidence: float = parameter(CONFIDENCE, CONFIDENCE_HELP, limits=(0, 0.999), live=True)
     device: str = parameter("auto", "auto, cpu, cuda or cuda:N. A device that is missing is an error.")
     compile: bool = parameter(True, "On CUDA, compile the model in the background while frames flow.")
     diagnostics_period_s: float = parameter(
@@ -147,6 +158,7 @@ class DepthParameters(ModelParameters):
 @dataclass(frozen=True)
 class _TrackParameters(ModelParameters):
     max_tracks: int = parameter(TRACKS, "The most features in a frame.", limits=(1, MAX_TRACKS))
+    track_instruments: bool = parameter(False, "Put features on instruments too.")
     tracking_px: int = parameter(
         TRACKING_PX,
         "The tracker shrinks images to the pixels of a 5:4 one this wide.",

@@ -7,20 +7,25 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from surgical_perception.errors import UserError
+from surgical_perception.messages.topic_names import IGNORE_MASK
 from surgical_perception.ros.camera_input import CameraInput, Shot
+from surgical_perception.ros.matching_subscription import MatchingSubscription
 from surgical_perception.ros.node import STOP_LIMIT_S, BaseNode
-from surgical_perception.ros.outputs import DEPTH_OUTPUTS, FEATURE_OUTPUTS, Output
+from surgical_perception.ros.outputs import DEPTH_OUTPUTS, FEATURE_OUTPUTS, INSTRUMENT_OUTPUTS, Output
 from surgical_perception.ros.parameters import ModelParameters, PerceptionParameters
 from surgical_perception.ros.report import Report
 from surgical_perception.ros.static_frames import StaticFrames
 from surgical_perception.ros.worker import Worker
-from surgical_perception.sources.image_decoding import BrokenFrame, stamp_ns_of
+from surgical_perception.sources.image_decoding import BrokenFrame, rgb_from_message, stamp_ns_of
+from surgical_perception.sources.images import read_mask
 
 if TYPE_CHECKING:
     from surgical_perception.ros.frame_handler import FrameHandler
@@ -40,7 +45,7 @@ class _Arrival:
 class PerceptionNode(BaseNode[ModelParameters]):
     PARAMETERS: ClassVar[type[ModelParameters]] = PerceptionParameters
     # The small messages first, so that they do not wait behind the large ones.
-    OUTPUTS: ClassVar[dict[str, Output]] = FEATURE_OUTPUTS | DEPTH_OUTPUTS
+    OUTPUTS: ClassVar[dict[str, Output]] = FEATURE_OUTPUTS | DEPTH_OUTPUTS | INSTRUMENT_OUTPUTS
     _worker: Worker[_Arrival] | None = None
 
     def set_up(self) -> None:
@@ -50,6 +55,10 @@ class PerceptionNode(BaseNode[ModelParameters]):
         self._diagnostics = self.advertise(DiagnosticArray, "/diagnostics", depth=10)
         self._camera = CameraInput(self, self.settings, self._report, self._on_shot)
         self._frames = StaticFrames(self)
+        self._ignore = read_mask(Path(self.settings.ignore).expanduser()) if self.settings.ignore else None
+        self._ignore_input = MatchingSubscription(
+            self, Image, self.resolve_topic_name(IGNORE_MASK), self._on_ignore
+        )
         self._handler: FrameHandler | None = None
         self._time_jumps = self._handled_time_jumps = 0
         self._checked_at_s = self._last_stamp_ns = -math.inf
@@ -72,7 +81,14 @@ class PerceptionNode(BaseNode[ModelParameters]):
     def _refresh_subscriptions(self) -> None:
         # Subscribing tells replay_node that this node is ready, so it waits for the models.
         if self._handler:
+            self._ignore_input.refresh()
             self._camera.refresh_subscriptions()
+
+    def _on_ignore(self, message: Image) -> None:
+        try:
+            self._ignore = rgb_from_message(message).copy()
+        except BrokenFrame as error:
+            self._report.set_problem("ignore", f"cannot read {IGNORE_MASK}: {error}", passing=True)
 
     def _on_shot(self, shot: Shot) -> None:
         assert self._worker
@@ -130,6 +146,8 @@ class PerceptionNode(BaseNode[ModelParameters]):
         frame, source = self._camera.frame(arrival.shot), arrival.shot.messages[0].header
         frame_id = self._frames.rectified_frame(self.output_frame(source.frame_id), frame.calibration)
         header = Header(stamp=source.stamp, frame_id=frame_id)
+        if handler.pipeline.ignore is not self._ignore:
+            handler.pipeline.ignore = self._ignore
         messages = handler.messages(frame, header, wanted, self.settings)
         self._report.set_problem("inference", None)
         for topic, message in messages:

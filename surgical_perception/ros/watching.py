@@ -60,7 +60,7 @@ class Watcher(Node):
         self._processes.append(process)
         return process
 
-    def measure(self, message_type: Any, *topics: str) -> Stream:
+    def measure(self, message_type: Any, *topics: str, is_optional: bool = False) -> Stream:
         """Of which only one is expected to be published."""
         stream = Stream()
 
@@ -71,7 +71,8 @@ class Watcher(Node):
 
         for topic in topics:
             self.create_subscription(message_type, topic, partial(note, topic), 5)
-        self._streams.append(stream)
+        if not is_optional:
+            self._streams.append(stream)
         return stream
 
     def spin_until(self, condition: Callable[[], object]) -> None:

@@ -113,7 +113,7 @@ def _shift_hue(dice: Dice, images: Tensor) -> Tensor:
 
 def _add_menu(dice: Dice, images: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
     """A line of text at the top or the bottom, bare or on a row of panels, as a console draws them."""
-    x, y = pixel_grid(*images.shape[2:], dice.device).unbind(-1)
+    x, y = pixel_grid(images.shape[2], images.shape[3], dice.device).unbind(-1)
     height = dice.uniform(0.04, 0.14, 1, 1, 1)
     middle = (1 - height * dice.uniform(0.5, 1.3, 1, 1, 1)) * torch.where(_some(dice, 0.7), 1, -1)
     down = (y - middle) / height

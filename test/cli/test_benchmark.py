@@ -27,7 +27,7 @@ def test_each_row_is_measured_in_its_own_process_beside_its_peer():
         (through, method) for through in ("python", "cli") for method in ("KLT", "ours")
     ]
     for peer, ours in (rows[:2], rows[2:]):
-        ratio = float(peer["p50 ms"]) / float(ours["p50 ms"])
+        ratio = float(peer["mean ms"]) / float(ours["mean ms"])
         assert float(ours["vs peer"].removesuffix("x")) == pytest.approx(ratio, rel=0.02, abs=0.01)
         assert 0 < float(peer["peak MB"]) < float(ours["peak MB"])  # which loads torch
 
@@ -43,7 +43,7 @@ def test_each_node_is_measured_beside_a_pass_through():
 
 
 def test_no_command_gives_both():
-    assert "give --through python or ros" in run("benchmark", "both", "--through", "cli", status=1)
+    assert "give --through python" in run("benchmark", "both", "--through", "cli", status=1)
 
 
 def test_the_peers_do_the_same_job(tmp_path):

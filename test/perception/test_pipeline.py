@@ -81,7 +81,7 @@ def test_without_a_rig_depth_is_relative(frames):
 def test_a_missing_backbone_costs_only_what_needs_it(swing, tmp_path):
     source, (frame, *_) = swing
     pipeline = Pipeline(source.rig, backbone=tmp_path, device="cpu")
-    assert "running without monocular depth" in pipeline.missing
+    assert "no monocular depth" in pipeline.missing and "instruments are not excluded" in pipeline.missing
     assert np.nanmedian(pipeline(frame.image, frame.right).depth / frame.depth_m) == pytest.approx(
         1, abs=0.01
     )

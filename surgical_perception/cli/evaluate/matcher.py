@@ -14,20 +14,20 @@ _STILLS = 16
 
 def matcher(
     stills: Annotated[list[Path] | None, Option(help="A folder of images to warp. May be repeated.")] = None,
-    clip: Annotated[list[Path] | None, Option(help="A video to match and track in. May be repeated.")] = None,
+    clip: Annotated[list[Path] | None, Option(help="A video to match in. May be repeated.")] = None,
     warps: Annotated[int, bounded(1, 64, f"Warps of each of {_STILLS} stills.")] = 4,
     stretches: Annotated[int, bounded(1, 10_000, "Stretches of each clip, 200 frames apart.")] = 3,
     peers: Annotated[bool, Option(help="Run OpenCV's SIFT, ORB, DIS and KLT too.")] = True,
     weights: Weights = None,
     device: Device = "auto",
 ) -> None:
-    """Score matches on warped stills, and matches and tracks on real video.
+    """Score matches on warped stills, and on real video.
 
     Example: surgical-perception evaluate matcher --stills unseen_images --clip operation.mp4
     """
     import numpy as np
 
-    from surgical_perception import Matcher, Tracker
+    from surgical_perception import Matcher
     from surgical_perception.cli.display import print_means, print_table, track
     from surgical_perception.evaluation import clips, homography
     from surgical_perception.evaluation.match_peers import PEERS, Match
@@ -52,16 +52,10 @@ def matcher(
 
     if not clip:
         return
-    tracker = Tracker(weights=weights, device=device)
     gaps: dict[tuple[object, ...], list[clips.GapScore]] = {}
-    trips: dict[tuple[object, ...], list[clips.TrackScore]] = {}
     for path in track(clip, "clips"):
         for frames in clips.stretches_of(path, stretches):
             for gap in clips.GAPS:
                 for name, match in rivals.items():
                     gaps.setdefault((gap, name), []).append(clips.score_gap(match, frames, gap))
-            trips.setdefault((path.stem, "ours"), []).append(clips.our_round_trip(tracker, frames))
-            if peers:
-                trips.setdefault((path.stem, "KLT"), []).append(clips.klt_round_trip(frames))
     print_means("Matches in the clips", ("gap", "method"), gaps)
-    print_means("Tracks, 50 frames forward and back", ("clip", "method"), trips)

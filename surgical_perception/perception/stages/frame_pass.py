@@ -7,21 +7,23 @@ import torch
 from torch import Tensor, nn
 
 from surgical_perception.camera.working_size import working_size
+from surgical_perception.perception.instrument_mask import full_size_mask
 from surgical_perception.perception.stages import stereo
 from surgical_perception.perception.stages.masks import MASK_PX, Masks
-from surgical_perception.perception.stages.mono import MonoStage
+from surgical_perception.perception.stages.mono import MonoStage, carried, steadied
 from surgical_perception.perception.stages.tracks import Followed, TrackStage, TrackState
 from surgical_perception.perception.stages.view import View
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Which stages run. "keep" is for a second pass over one frame, whose tracks are known."""
+    """Which stages run. "keep" is for a second pass over one frame, which takes over what the first found."""
 
     stereo: bool = False
     mono: bool = False
     tracks: Literal["off", "follow", "keep"] = "off"
-    maps: frozenset[str] = frozenset()  # which of depth, disparity and confidence stereo enlarges
+    instruments: Literal["off", "find", "carry", "keep"] = "off"  # "carry" moves them by the tracks' flow
+    maps: frozenset[str] = frozenset()  # which of depth, disparity, confidence and instruments are enlarged
 
 
 class Inputs(NamedTuple):
@@ -29,6 +31,7 @@ class Inputs(NamedTuple):
     right: Tensor | None
     left_map: Tensor | None
     right_map: Tensor | None
+    ignored: Tensor | None  # (1, 1, h, w) over the raw left image
     geometry: Tensor | None  # the numbers of a stereo.Geometry
     guess: Tensor | None
     slots: Tensor | None
@@ -42,54 +45,59 @@ class Outputs(NamedTuple):
     probe: Tensor | None = None
     mono_depth: Tensor | None = None
     view_shares: Tensor | None = None
+    instruments: Tensor | None = None
     tracks: Tensor | None = None  # (N, 5): x, y, the score, and x and y in the right eye
 
 
 class State(NamedTuple):
-    tracks: TrackState
-    followed: Followed
+    tracks: TrackState | None = None
+    followed: Followed | None = None
+    instruments: Tensor | None = None  # logits
 
 
 class FramePass(nn.Module):
-    def __init__(self, stereo: stereo.StereoStage, tracks: TrackStage, mono: MonoStage | None) -> None:
+    def __init__(
+        self, stereo: stereo.StereoStage, tracks: TrackStage, mono: MonoStage, track_instruments: bool
+    ) -> None:
         super().__init__()
         self.stereo, self.tracks, self.mono = stereo, tracks, mono
+        self.track_instruments = track_instruments
 
-    def forward(self, plan: Plan, inputs: Inputs, state: State | None) -> tuple[Outputs, State | None]:
-        left = View(inputs.left, inputs.left_map)
-        masks = Masks(left, working_size(left.shape, MASK_PX), is_matched=plan.stereo)
-        outputs = Outputs(image=None if inputs.left_map is None else left.image)
+    def forward(self, plan: Plan, inputs: Inputs, state: State | None) -> tuple[Outputs, State]:
+        state, left = state or State(), View(inputs.left, inputs.left_map)
+        masks = Masks(left, working_size(left.shape, MASK_PX), plan.stereo, inputs.ignored)
+        seen = self.mono(left, masks, plan.mono, plan.instruments == "find")
+        outputs = Outputs(
+            image=None if inputs.left_map is None else left.image,
+            mono_depth=seen.depth,
+            view_shares=seen.shares,
+        )
+
+        motion = self.tracks.motion(left, state.tracks) if plan.tracks == "follow" else None
+        logits = state.instruments
+        if logits is not None and motion and motion.flow is not None:
+            logits = carried(logits, motion.flow)
+        if seen.instruments is not None:
+            logits = steadied(seen.instruments, logits)
+        state = state._replace(instruments=logits)
+        if logits is not None and "instruments" in plan.maps:
+            outputs = outputs._replace(instruments=full_size_mask(masks.in_the_field(logits), left.shape))
+        if motion:
+            avoided = None if self.track_instruments or plan.instruments == "off" else logits
+            followed, tracks = self.tracks(left, motion, masks.tissue(avoided), inputs.slots, state.tracks)
+            state = state._replace(tracks=tracks, followed=followed)
+
+        found = None
         if plan.stereo:
             assert inputs.right is not None and inputs.geometry is not None
             right = View(inputs.right, inputs.right_map, in_colour=False)
-            geometry = stereo.Geometry(*inputs.geometry.split([1, 1, 1, 3]))
+            geometry = stereo.Geometry(*inputs.geometry.split([1, 1, 1, 1, 3]))
             found = self.stereo(left, right, masks, geometry, inputs.guess)
-            outputs = outputs._replace(probe=stereo.probe_of(found, geometry, left.shape))
-            if plan.maps & {"depth", "disparity"}:
-                parallax = stereo.full_size_parallax(found, left.shape)
-            if "depth" in plan.maps:
-                outputs = outputs._replace(depth=geometry.depth_times_parallax / parallax)
-            if "disparity" in plan.maps:
-                scale = left.shape[1] / found.parallax.shape[3]
-                outputs = outputs._replace(
-                    disparity=torch.add(geometry.at_infinity * scale, parallax, alpha=scale)
-                )
-            if "confidence" in plan.maps:
-                outputs = outputs._replace(confidence=stereo.full_size_confidence(found, left.shape))
-        if plan.tracks == "follow":
-            followed, tracks = self.tracks(left, masks.tissue, inputs.slots, state.tracks if state else None)
-            state = State(tracks, followed)
+            maps = stereo.full_size_maps(found, geometry, left.shape, plan.maps)
+            outputs = outputs._replace(probe=stereo.probe_of(found, geometry, left.shape), **maps)
         if plan.tracks != "off":
-            assert state
+            assert state.followed
             points, scores = state.followed
-            in_right = (
-                stereo.in_right_eye(found, geometry, points, left.shape)
-                if plan.stereo
-                else points * torch.nan
-            )
-            outputs = outputs._replace(tracks=torch.cat([points, scores[:, None], in_right], dim=1))
-        if plan.mono:
-            assert self.mono
-            depth, shares = self.mono(left, masks)
-            outputs = outputs._replace(mono_depth=depth, view_shares=shares)
+            there = stereo.in_right_eye(found, geometry, points, left.shape) if found else points * torch.nan
+            outputs = outputs._replace(tracks=torch.cat([points, scores[:, None], there], dim=1))
         return outputs, state

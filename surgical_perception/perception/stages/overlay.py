@@ -35,3 +35,18 @@ def panels(colour: Tensor) -> Tensor:
     level = dilate(erode(even.float(), (1, run)), (1, run))
     # Where much is even, it is a drawn scene or thick smoke.
     return erode(dilate(level, gap), gap - 2) * (level.mean((2, 3), keepdim=True) < 0.3)
+
+
+def on_the_screen(left: Tensor, right: Tensor) -> Tensor:
+    """What is drawn at the same place over both raw eyes: greys (1, 1, H, W) to (1, 1, H/2, W/2).
+
+    It has a parallax like anything else, and so would get a depth.
+    """
+    change = (left - right).abs()
+    edges = F.pad(left.diff(dim=3).abs(), (0, 1))
+    # Both sides of a sharp edge are the same in both eyes, which lit tissue at that depth never quite is.
+    is_same = torch.maximum(change, F.pad(change[..., 1:], (0, 1))) < 0.06 * edges
+    strokes = F.avg_pool2d(halve((is_same & (edges > _SHARP)).float()), (3, 7), 1, (1, 3))
+    lettering = (strokes > 0.07).float()
+    panel = dilate(lettering, (15, 41)) * (halve(change) < 1 / 255)
+    return torch.maximum(dilate(lettering, 3), dilate(erode(panel, (3, 5)), (5, 7)))

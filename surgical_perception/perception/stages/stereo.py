@@ -1,5 +1,6 @@
 """Disparity along rows that the rig's alignment has lined up."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import torch
@@ -26,6 +27,7 @@ class Geometry(NamedTuple):
     depth_times_parallax: Tensor  # in metres
     at_infinity: Tensor  # the disparity there
     window_start: Tensor
+    min_confidence: Tensor
     rows: Tensor  # (3,): the right eye's rows lie lower by this plane over x, y and 1
 
 
@@ -56,7 +58,9 @@ class StereoStage(nn.Module):
         around = enlarge(
             F.avg_pool2d(halve(halve(halve(chance))), 3, 1, 1, count_include_pad=False), shift.shape
         )
-        measurable = enlarge_nearest(masks.measurable, shift.shape)
+        measurable = enlarge_nearest(masks.measurable(right), shift.shape) * (
+            match.within_1px.sigmoid() > geometry.min_confidence
+        )
         # Where the rig's vertical error pushes a few rows out of the other eye, the rows beside them vouch.
         outside = ((y[:, None] + shift - (height - 1) / 2).abs() - height / 2 + 1).clamp(min=0)
         least = torch.where(
@@ -99,12 +103,21 @@ def in_right_eye(found: Disparity, geometry: Geometry, points: Tensor, shape: tu
     return torch.where(logit[:, None] > 0, there, torch.nan)
 
 
-def full_size_parallax(found: Disparity, shape: tuple[int, ...]) -> Tensor:
-    """In pixels of the working size. Bilinear on surfaces; at an edge, a blend would float in the air."""
-    smooth, nearest = enlarge(found.parallax, shape)[0, 0], enlarge_nearest(found.parallax, shape)[0, 0]
-    return torch.where((smooth - nearest).abs_() < _EDGE_PX, smooth, nearest)
-
-
-def full_size_confidence(found: Disparity, shape: tuple[int, ...]) -> Tensor:
-    chance = enlarge(found.within_1px.sigmoid().clamp(min=1e-6), found.parallax.shape[2:])
-    return enlarge_nearest((chance + 0 * found.parallax).nan_to_num_(), shape)[0, 0]
+def full_size_maps(
+    found: Disparity, geometry: Geometry, shape: tuple[int, ...], names: Collection[str]
+) -> dict[str, Tensor]:
+    """Those of depth, disparity and confidence that are named."""
+    maps = {}
+    if "depth" in names or "disparity" in names:
+        # Bilinear on surfaces. At an edge, a blend would float in the air.
+        smooth, nearest = enlarge(found.parallax, shape)[0, 0], enlarge_nearest(found.parallax, shape)[0, 0]
+        parallax = torch.where((smooth - nearest).abs_() < _EDGE_PX, smooth, nearest)
+    if "depth" in names:
+        maps["depth"] = geometry.depth_times_parallax / parallax
+    if "disparity" in names:
+        scale = shape[1] / found.parallax.shape[3]
+        maps["disparity"] = torch.add(geometry.at_infinity * scale, parallax, alpha=scale)
+    if "confidence" in names:
+        chance = enlarge_nearest(found.within_1px.sigmoid(), found.parallax.shape[2:])
+        maps["confidence"] = enlarge_nearest((chance + 0 * found.parallax).nan_to_num_(), shape)[0, 0]
+    return maps

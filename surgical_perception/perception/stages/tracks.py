@@ -39,6 +39,12 @@ class TrackState(NamedTuple):
     doubt: Tensor  # (slots,): it adds up over the frames that do not look like the first patch
 
 
+class Motion(NamedTuple):
+    features: Features
+    flow: Tensor | None  # from the frame before, in shares of the image's sides
+    logits: Tensor | None
+
+
 class Followed(NamedTuple):
     """A row for each slot, and then for each candidate."""
 
@@ -53,26 +59,32 @@ class TrackStage(nn.Module):
         super().__init__()
         self.network, self.working_px = network, working_px
 
+    def motion(self, view: View, before: TrackState | None) -> Motion:
+        size = height, width = working_size(view.shape, self.working_px)
+        # The patches do the work of the network's finest level.
+        features = self.network.encode(view.grey(size), finest=1)
+        if before is None:
+            return Motion(features, None, None)
+        flow, logits, _ = self.network.match(before.features, features.descriptors).levels[-1]
+        x, y = flow.split(1, dim=1)
+        return Motion(features, torch.cat([x / width, y / height], dim=1), logits[:, :1])
+
     def forward(
-        self, view: View, tissue: Tensor, slots: Tensor, before: TrackState | None
+        self, view: View, motion: Motion, tissue: Tensor, slots: Tensor, before: TrackState | None
     ) -> tuple[Followed, TrackState]:
         """`slots` (slots, 3) are x and y in the frame before, and the age there: -1 if unused."""
         size = working_size(view.shape, max(self.working_px, _FINE_PX))
         fine, grey = view.grey(size), view.grey((2 * tissue.shape[2], 2 * tissue.shape[3]))
-        flow_size = working_size(view.shape, self.working_px)
-        # The patches do the work of the network's finest level.
-        features = self.network.encode(view.grey(flow_size), finest=1)
         points = rescale_points(slots[:, :2], view.shape, size)
         unchanged = torch.eye(2, device=points.device).expand(len(points), 2, 2)
-        if before is None:
+        if before is None or motion.flow is None or motion.logits is None:
             scores = doubt = torch.zeros_like(slots[:, 0])
             firsts, shapes = points.new_zeros(len(points), patches.SIDE**2), unchanged.contiguous()
         else:
             tissue = tissue * (1 - burnt_in(torch.cat([grey, before.grey])))
-            level = self.network.match(before.features, features.descriptors).levels[-1]
             with torch.autocast(points.device.type, enabled=False):
                 lasts, is_new = patches.sample_patches(before.fine, points, unchanged), slots[:, 2] == 0
-                points, change, logits = _step(level.flow, level.logits, points, flow_size, size)
+                points, change, logits = _step(motion.flow, motion.logits, points, size)
                 points, _, follows = patches.align(lasts, fine, points, change, 1, least=0.7, reach_px=1.5)[
                     :3
                 ]
@@ -93,7 +105,7 @@ class TrackStage(nn.Module):
             )
             kept = kept & (at_points(tissue, points, size)[:, 0] > 0.5)
             scores = kept * likeness.clamp(0.3, 1) * (1 - doubt / _MAX_DOUBT)
-        state = TrackState(features, grey, fine, firsts, shapes, doubt)
+        state = TrackState(motion.features, grey, fine, firsts, shapes, doubt)
         points, scores = _with_candidates(points, scores, size, grey, tissue)
         return Followed(rescale_points(points, size, view.shape), scores), state
 
@@ -105,15 +117,15 @@ def _without_shear(shapes: Tensor) -> Tensor:
 
 
 def _step(
-    flow: Tensor, logits: Tensor, points: Tensor, flow_size: tuple[int, ...], size: tuple[int, ...]
+    flow: Tensor, logits: Tensor, points: Tensor, size: tuple[int, ...]
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Where the flow takes the points, how it turns and stretches their surroundings, and how surely."""
     # The point's four neighbours and itself: above, left, centre, right, below.
     offsets = window_offsets(1, points.device).T * _AROUND_PX
     places = (points[:, None] + torch.cat([offsets[1:2], offsets[3:6], offsets[7:8]])).flatten(0, 1)
     inside = torch.stack([places[:, axis].clamp(4, size[1 - axis] - 5) for axis in (0, 1)], dim=1)
-    values = at_points(torch.cat([flow, logits[:, :1]], dim=1), inside, size).view(len(points), 5, 3)
-    above, left, centre, right, below = rescale_vectors(values[..., :2], flow_size, size).unbind(1)
+    values = at_points(torch.cat([flow, logits], dim=1), inside, size).view(len(points), 5, 3)
+    above, left, centre, right, below = rescale_vectors(values[..., :2], (1, 1), size).unbind(1)
     slopes = torch.stack([right - left, below - above], dim=2) / (2 * _AROUND_PX)
     # Across an edge in the flow, the slope is not the tissue's.
     bent = (right + left - 2 * centre).norm(dim=1) + (above + below - 2 * centre).norm(dim=1)

@@ -35,8 +35,17 @@ class View:
 
     def field(self, speckle_counts: bool) -> Tensor:
         """(1, 1, 128, 128). It is found in the raw image, where the border has one colour."""
-        field = field_mask(as_planes(shrink_pixels(self._raw, (FIELD_PX, FIELD_PX))), speckle_counts)
-        return field if self._rectification is None else rectify_mask(field, self._rectification)
+        coarse = as_planes(shrink_pixels(self._raw, (FIELD_PX, FIELD_PX)))
+        return self.rectified_mask(field_mask(coarse, speckle_counts))
+
+    def raw_grey(self, size: Size) -> Tensor:
+        if self._rectification is None:
+            return self.grey(size)
+        return as_planes(shrink_pixels(grey_pixels(self._raw), size))
+
+    def rectified_mask(self, mask: Tensor) -> Tensor:
+        """From one over the raw image (1, 1, h, w). It is 0 where that has nothing."""
+        return mask if self._rectification is None else rectify_mask(mask, self._rectification)
 
     def _shrunk(self, size: Size) -> Tensor:
         if size not in self._pixels:
