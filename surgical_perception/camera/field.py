@@ -19,12 +19,16 @@ def field_mask(images: Tensor, speckle_counts: bool = False) -> Tensor:
     """
     levels = images.contiguous() * 255
     # Text and logos on the border are thin, or cannot be reached from the field's core.
-    marked = dilate(erode(_differs_from_border(levels), 5), 5)
+    clearly, faintly = _differs_from_border(levels)
+    marked = dilate(erode(clearly, 5), 5)
     lit = dilate(erode(marked, 19), 19)
     for _ in range(3):
         lit = dilate(lit, 5) * marked
     # The field is convex, so dark tissue between lit tissue belongs to it.
-    field = _between(lit, 2) * _between(lit, 3)
+    in_column, in_row = _between(lit, 2), _between(lit, 3)
+    # A cavity at the edge has lit tissue on two sides only. So may a border, but that is of one colour.
+    cavity = torch.maximum(in_column, in_row) * dilate(erode(erode(dilate(faintly, 3), 3), 5), 5)
+    field = torch.maximum(in_column * in_row, cavity)
     blinded = dilate(erode((levels.amin(1, keepdim=True) > 247).float(), 21), 23)
     field = erode(field * (1 - blinded), 5)
     return field * _has_detail(levels.mean(1, keepdim=True), erode(field, 9), speckle_counts)
@@ -52,8 +56,8 @@ def erode(mask: Tensor, size: int | tuple[int, int]) -> Tensor:
     return -dilate(-mask, size)
 
 
-def _differs_from_border(levels: Tensor) -> Tensor:
-    """The border's colour is that of two dark corners that agree; without such, it is black."""
+def _differs_from_border(levels: Tensor) -> tuple[Tensor, Tensor]:
+    """Clearly, and faintly. Its colour is that of two dark corners that agree; without such, it is black."""
     ends = (slice(1, 6), slice(-6, -1))
     corners = torch.stack([levels[..., rows, columns] for rows in ends for columns in ends], dim=1)
     # Medians, because the field's edge may cross a corner.
@@ -66,7 +70,8 @@ def _differs_from_border(levels: Tensor) -> Tensor:
     border = (torch.cat([colour, noise[..., None]], dim=2) * is_border[..., None]).gather(
         1, darkest[..., None].expand(-1, 1, 4)
     )[:, 0, :, None, None]
-    return ((levels - border[:, :3]).abs().amax(1, keepdim=True) > 5 + 2.5 * border[:, 3:]).float()
+    beyond_noise = (levels - border[:, :3]).abs().amax(1, keepdim=True) - 2.5 * border[:, 3:]
+    return (beyond_noise > 5).float(), (beyond_noise > 1.5).float()
 
 
 def _between(mask: Tensor, axis: int) -> Tensor:
