@@ -34,6 +34,7 @@ def disparities(
 ) -> dict[str, np.ndarray]:
     """Each method's, in the rectified left view, from a raw pair."""
     model.rig = rig
+    model.reset()
     ours = model(left, right)
     left, right = rectified_image(left, rig.left), rectified_image(right, rig.right)
     return {

@@ -1,12 +1,12 @@
-from itertools import islice
-
 import cv2
 import numpy as np
 import pytest
 
 from surgical_perception import Tracker, UserError
-from surgical_perception.evaluation.clips import STRETCH_FRAMES, klt_round_trip, our_round_trip
-from surgical_perception.sources import open_source
+from surgical_perception.evaluation.tracks import klt_follower, our_follower, score_tracks
+from surgical_perception.evaluation.warped_video import WarpedVideo
+from surgical_perception.sources.images import find_images, read_image
+from surgical_perception.sources.masked_stills import find_masked_stills, of_operations
 
 
 @pytest.fixture(scope="module")
@@ -87,8 +87,11 @@ def test_a_rig_gives_metres_unless_its_eyes_are_swapped(tracker, swing):
         tracker(frames[0].image)
 
 
-def test_on_a_real_clip_more_tracks_survive_than_klts_with_less_drift(tracker, data):
-    frames = [frame.image for frame in islice(open_source(data / "clips/VID47_1133.mp4"), STRETCH_FRAMES)]
-    ours, theirs = our_round_trip(tracker, frames), klt_round_trip(frames)
-    assert ours.survived > theirs.survived
-    assert ours.drift_px <= theirs.drift_px
+def test_real_tissue_that_rolls_under_a_real_instrument_keeps_its_tracks(tracker, data):
+    stills = find_masked_stills(data / "stills/endoscapes", data / "instrument_masks/endoscapes")
+    instrument = next(
+        x for x in (s.read() for s in of_operations(stills, ("vid004",))) if (x[1] > 0).mean() > 0.06
+    )
+    video = WarpedVideo(read_image(find_images(data / "stills/cholect50/VID75")[20]), instrument, frames=60)
+    ours, theirs = score_tracks(our_follower(tracker), video), score_tracks(klt_follower(), video)
+    assert ours.per_frame > 250 and ours.over_3px < 0.02 < theirs.over_3px

@@ -82,7 +82,9 @@ def compressed(rgb, suffix, keep=1.0):
 
 
 def pixels_of(message):
-    dtype, channels = {"rgb8": (np.uint8, (3,)), "32FC1": (np.float32, ())}[message.encoding]
+    dtype, channels = {"rgb8": (np.uint8, (3,)), "mono8": (np.uint8, ()), "32FC1": (np.float32, ())}[
+        message.encoding
+    ]
     return np.frombuffer(message.data, dtype).reshape(message.height, message.width, *channels)
 
 

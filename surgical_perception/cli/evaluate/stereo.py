@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from surgical_perception.cli.bounds import bounded
-from surgical_perception.cli.options import Backbone, Device, Json, Weights, WorkingPx
+from surgical_perception.cli.options import Backbone, Device, Json, StereoWeights, Weights, WorkingPx
 
 
 def stereo(
@@ -14,10 +14,12 @@ def stereo(
         list[Path], Argument(help="SCARED, SERV-CT, any calibrated stereo source, or 'rendered'.")
     ],
     scenes: Annotated[int, bounded(1, 1000, "How many scenes 'rendered' stands for.")] = 16,
+    thin: Annotated[bool, Option(help="Also draw threads and a needle in front of each pair.")] = False,
     json: Json = None,
     picture: Annotated[Path | None, Option(help="Save each source's first depths, and our error.")] = None,
     working_px: WorkingPx = 640,
     weights: Weights = None,
+    stereo_weights: StereoWeights = None,
     backbone: Backbone = None,
     device: Device = "auto",
 ) -> None:
@@ -33,14 +35,21 @@ def stereo(
     from surgical_perception.cli.display import print_means, track
     from surgical_perception.evaluation import stereo
     from surgical_perception.evaluation.stereo_cases import stereo_cases
+    from surgical_perception.evaluation.thin_things import ThinScore, score_thin_things
 
     model, pictures = None, {}
     scores: dict[tuple[object, ...], list[stereo.StereoScore]] = {}
+    thin_scores: dict[tuple[object, ...], list[ThinScore]] = {}
     for path in sources:
         label = path.name if sum(other.name == path.name for other in sources) == 1 else str(path)
         for index, case in enumerate(track(stereo_cases(path, scenes), label)):
             model = model or StereoDepth(
-                case.rig, weights=weights, backbone=backbone, device=device, working_px=working_px
+                case.rig,
+                weights=weights,
+                stereo_weights=stereo_weights,
+                backbone=backbone,
+                device=device,
+                working_px=working_px,
             )
             for condition in stereo.CONDITIONS[: 1 if case.truth is None else None]:
                 pair = stereo.under(condition, case.left, case.right, index)
@@ -50,5 +59,10 @@ def stereo(
                     scores.setdefault((label, condition, name), []).append(score)
                 if path not in pictures:
                     pictures[path] = stereo.picture(case.rig, case.left, case.truth, found)
+            if thin:
+                for name, on_it in score_thin_things(model, case.rig, case.left, case.right, index).items():
+                    thin_scores.setdefault((label, name), []).append(on_it)
+    if thin_scores:
+        print_means("Thin things, 25 mm in front", ("source", "thing"), thin_scores)
     means = print_means("Stereo depth", ("source", "condition", "method"), scores)
     files.save(means, pictures.values())
