@@ -1,7 +1,6 @@
 """Planes (B, C, H, W) at other pixels or another size."""
 
 import cv2
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -41,18 +40,3 @@ def _resized_by_opencv(planes: Tensor, size: tuple[int, ...], interpolation: int
     for source, target in zip(planes.flatten(0, 1).numpy(), large.flatten(0, 1).numpy(), strict=True):
         cv2.resize(source, target.shape[::-1], target, interpolation=interpolation)
     return large
-
-
-def shift_rows(plane: Tensor, rows: Tensor) -> Tensor:
-    """(1, 1, H, W) as it is at y + `rows` · (x, y, 1). Beyond its edge, the last row repeats."""
-    height, width = plane.shape[2:]
-    if not plane.is_cuda:
-        source = np.array([[1, 0, 0], [0, 1, 0]]) + np.outer([0, 1], rows.numpy())
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        shifted = cv2.warpAffine(
-            plane[0, 0].numpy(), source, (width, height), None, flags, cv2.BORDER_REPLICATE
-        )
-        return torch.from_numpy(shifted)[None, None]
-    x, y = torch.arange(width, device=plane.device), torch.arange(height, device=plane.device)[:, None]
-    y = (y + rows[0] * x + rows[1] * y + rows[2]).clamp(0, height - 1)
-    return sample_at(plane, torch.stack([x.expand_as(y).float(), y], dim=-1)[None])

@@ -20,7 +20,6 @@ from surgical_perception.cli.options import (
     Packing,
     Rectification,
     SourceName,
-    StereoWeights,
     SwapEyes,
     camera_options,
     output_name,
@@ -51,7 +50,6 @@ def depth(
     matcher_weights: Annotated[
         Path | None, Option(help="The matcher's.", show_default="the shipped one")
     ] = None,
-    stereo_weights: StereoWeights = None,
     backbone: Backbone = None,
     device: Device = "auto",
 ) -> None:
@@ -82,7 +80,6 @@ def depth(
         device,
         weights=weights,
         matcher_weights=matcher_weights,
-        stereo_weights=stereo_weights,
         backbone=backbone,
         ignore=read_mask(ignore) if ignore else None,
         min_confidence=min_confidence,

@@ -10,7 +10,6 @@ from surgical_perception.camera import options as camera
 
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Weights = Annotated[Path | None, Option(help="A weights file.", show_default="the shipped one")]
-StereoWeights = Annotated[Path | None, Option(help="The stereo network's.", show_default="the shipped one")]
 DepthWeights = Annotated[
     Path | None,
     Option(help="The depth adapter that the head reads.", show_default="the run's own, or the shipped one"),
@@ -19,7 +18,9 @@ Tissue = Annotated[list[Path] | None, Option(help="Images or videos with no inst
 Backbone = Annotated[
     str | None, Option(help="A DINOv2 folder or hub name.", show_default="facebook/dinov2-*")
 ]
-WorkingPx = Annotated[int, Option(help="Shrink images to the pixels of a 5:4 one this wide.")]
+_WORKING_HELP = "Shrink images to the pixels of a 5:4 one this wide."
+WorkingPx = Annotated[int, Option(help=_WORKING_HELP)]
+DeviceWorkingPx = Annotated[int | None, Option(help=_WORKING_HELP, show_default="640 on a GPU, 384 on a CPU")]
 Scared = Annotated[Path | None, Option(help="Your copy of SCARED: the folder that holds dataset_1.")]
 Splits = Annotated[Path | None, Option(help="The folder of AF-SfMLearner's lists.", show_default="--scared")]
 Json = Annotated[Path | None, Option(help="Also save the scores as JSON.")]

@@ -22,7 +22,7 @@ from surgical_perception.cli.options import (
     SourceName,
     SwapEyes,
     Weights,
-    WorkingPx,
+    DeviceWorkingPx,
     camera_options,
     output_name,
 )
@@ -50,7 +50,7 @@ def track(
     max_vertical_error: MaxVerticalError = limits.VERTICAL_ERROR,
     max_tracks: Annotated[int, Option(help="The most features in a frame.")] = limits.TRACKS,
     track_instruments: Annotated[bool, Option(help="Put features on instruments too.")] = False,
-    working_px: WorkingPx = limits.TRACKING_PX,
+    working_px: DeviceWorkingPx = None,
     weights: Weights = None,
     backbone: Backbone = None,
     device: Device = "auto",

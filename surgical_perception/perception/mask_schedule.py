@@ -19,7 +19,7 @@ class MaskSchedule:
     def may_carry(self, image: np.ndarray, plan: Plan) -> bool:
         """With mono depth, the encoder runs anyway. Without tracks, there is no flow."""
         before, self._samples = self._samples, None
-        if self._every_frame or plan.mono or plan.tracks != "follow":
+        if self._every_frame or plan.mono or not plan.tracks:
             return False
         fine = cv2.resize(image, (4 * _SAMPLES[0], 4 * _SAMPLES[1]), interpolation=cv2.INTER_NEAREST)
         self._samples = cv2.resize(fine, _SAMPLES, interpolation=cv2.INTER_AREA)

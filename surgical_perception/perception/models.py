@@ -4,16 +4,16 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
-from surgical_perception.camera.limits import MAX_WORKING_PX, MIN_WORKING_PX
+import torch
+
+from surgical_perception.camera.limits import CPU_WORKING_PX, MAX_WORKING_PX, MIN_WORKING_PX, WORKING_PX
 from surgical_perception.errors import UserError
 from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.layers import fold_norms
-from surgical_perception.networks.row_matcher import RowMatcher
 from surgical_perception.perception.stages.mono import MonoStage
 from surgical_perception.runtime.backbone import MissingBackbone
 from surgical_perception.runtime.instrument_weights import load_instrument_head, load_instrument_networks
 from surgical_perception.runtime.matcher_weights import load_matcher_network
-from surgical_perception.runtime.stereo_weights import load_stereo_network
 from surgical_perception.runtime.weights import DepthWeightsInfo, load_depth_network
 
 
@@ -25,14 +25,12 @@ def check_working_px(working_px: int) -> int:
     return working_px
 
 
+def usual_working_px(device: torch.device) -> int:
+    return WORKING_PX if device.type == "cuda" else CPU_WORKING_PX
+
+
 def matcher_network(weights: str | Path | None) -> Cmmcan:
     network, _ = load_matcher_network(weights)
-    fold_norms(network)
-    return network
-
-
-def stereo_network(weights: str | Path | None) -> RowMatcher:
-    network = load_stereo_network(weights)
     fold_norms(network)
     return network
 

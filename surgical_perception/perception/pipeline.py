@@ -12,16 +12,13 @@ from surgical_perception.camera import limits
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.image import check_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
-from surgical_perception.camera.working_size import working_size
 from surgical_perception.errors import UserError
 from surgical_perception.perception import models
-from surgical_perception.perception.alignment import Alignment
 from surgical_perception.perception.checks.rig_check import RigChecker
 from surgical_perception.perception.checks.verdict import Check
 from surgical_perception.perception.checks.view_check import ViewChecker
 from surgical_perception.perception.mask_schedule import MaskSchedule
 from surgical_perception.perception.optics import ignored_on, maps_on
-from surgical_perception.perception.stages.coarse_look import CoarseLook, Pair
 from surgical_perception.perception.stages.frame_pass import FramePass, Inputs, Plan
 from surgical_perception.perception.stages.stereo import StereoStage
 from surgical_perception.perception.stages.tracks import TrackStage
@@ -72,12 +69,11 @@ class Pipeline:
         *,
         weights: str | Path | None = None,
         matcher_weights: str | Path | None = None,
-        stereo_weights: str | Path | None = None,
         instrument_weights: str | Path | None = None,
         backbone: str | Path | None = None,
         compile: bool = False,
-        working_px: int = limits.WORKING_PX,
-        tracking_px: int = limits.TRACKING_PX,
+        working_px: int | None = None,
+        tracking_px: int | None = None,
         max_tracks: int = limits.TRACKS,
         track_instruments: bool = False,
         ignore: np.ndarray | None = None,
@@ -91,7 +87,10 @@ class Pipeline:
         self._fields = {"image", *(field for name in self.outputs for field in OUTPUTS[name])}
         self.device = choose_device(device)
         self.rig_checker, self.view_checker = RigChecker(max_vertical_error, max_scale_doubt), ViewChecker()
-        self._table, self._working_px = TrackTable(max_tracks), models.check_working_px(working_px)
+        self._table = TrackTable(max_tracks)
+        working_px = models.usual_working_px(self.device) if working_px is None else working_px
+        self.working_px = models.check_working_px(working_px)
+        self.tracking_px = models.check_working_px(working_px if tracking_px is None else tracking_px)
         self._use(calibration)
 
         self.min_confidence, self.ignore = min_confidence, ignore
@@ -105,9 +104,7 @@ class Pipeline:
         mono, self.mono_info, self.missing = self._load_mono(needs, weights, instrument_weights, backbone)
         self._finds_instruments = mono.head is not None
         matcher = models.matcher_network(matcher_weights)
-        stereo = StereoStage(models.stereo_network(stereo_weights), working_px)
-        tracks = TrackStage(matcher, models.check_working_px(tracking_px))
-        self._coarse_look = Runner(CoarseLook(matcher), self.device)
+        stereo, tracks = StereoStage(matcher, self.working_px), TrackStage(matcher, self.tracking_px)
         self.runner = Runner(FramePass(stereo, tracks, mono, track_instruments), self.device, compile=compile)
         self._prepared: set[tuple[Plan, tuple[int, ...]]] = set()
         self.reset()
@@ -142,7 +139,6 @@ class Pipeline:
     def reset(self) -> None:
         """The next frame does not follow the last. Every track ends, and ids go on counting."""
         self._shape: tuple[int, ...] = ()
-        self._alignment: Alignment | None = None
         self._table.clear()
         self._mask_schedule = MaskSchedule(every_frame=self.device.type == "cuda")
         self.runner.reset()
@@ -151,7 +147,6 @@ class Pipeline:
     def close(self) -> None:
         """Stops compiling, and frees the device."""
         self.runner.close()
-        self._coarse_look.close()
 
     def __enter__(self) -> "Pipeline":
         return self
@@ -179,8 +174,6 @@ class Pipeline:
         if (plan, left.shape) not in self._prepared:
             self._prepared.add((plan, left.shape))
             self.runner.prepare(plan, self._inputs(plan, left, right))
-            if plan.stereo:
-                self._coarse_look.prepare(None, Pair(left, right, *self._maps))  # type: ignore[arg-type]
 
     def _begin(self, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Plan:
         rig = self._rig
@@ -201,7 +194,6 @@ class Pipeline:
         if left.shape != self._shape:
             self.reset()
             self._shape = left.shape
-            self._alignment = Alignment(rig, working_size(left.shape, self._working_px)) if rig else None
         has_tracks = "tracks" in fields
         finds = self._finds_instruments and (
             "instruments" in fields or (has_tracks and self._avoids_instruments)
@@ -210,22 +202,16 @@ class Pipeline:
         return Plan(
             stereo=bool(rig),
             mono=bool(self.mono_info) and ("mono_depth" in fields or ("depth" in fields and not rig)),
-            tracks="follow" if has_tracks else "off",
+            tracks=has_tracks,
             instruments="find" if finds else "off",
             # On a GPU they cost nothing, and each other plan would have to be compiled.
             maps=maps if self.device.type == "cuda" else maps.intersection(fields),
         )
 
     def _run(self, plan: Plan, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Result:
-        rig, alignment = self._rig, self._alignment
+        rig = self._rig
         wanted = {*fields, "probe", "view_shares", *(["mono_depth"] if plan.mono else [])}
-        found = self._pass(plan, left, right, wanted)
-        if alignment and not alignment.holds_for(found["probe"]):
-            tracks_again: Any = "off" if plan.tracks == "off" else "keep"
-            again = replace(plan, mono=False, tracks=tracks_again, instruments="keep")
-            found |= self._pass(again, left, right, wanted)
-            alignment.holds_for(found["probe"])
-
+        found = self.runner(plan, self._inputs(plan, left, right), wanted)
         if rig and right is not None:
             check = self.rig_checker(rig, (left, right), found["probe"], lambda: self._relief(left, found))
         else:
@@ -247,21 +233,14 @@ class Pipeline:
         )
         return Result(image, check, self.is_metric, tracks=tracks, **maps)
 
-    def _pass(
-        self, plan: Plan, left: np.ndarray, right: np.ndarray | None, wanted: set[str]
-    ) -> dict[str, np.ndarray]:
-        if self._alignment and self._alignment.is_cold:
-            pair = Pair(left, right, *self._maps)  # type: ignore[arg-type]
-            self._alignment.start_from(self._coarse_look(None, pair, ["probe"])["probe"])
-        return self.runner(plan, self._inputs(plan, left, right), wanted)
-
     def _inputs(self, plan: Plan, left: Any, right: Any) -> Inputs:
         """With arrays in place of tensors, which the runner uploads."""
-        stereo: Any = (
-            self._alignment.inputs(self.min_confidence) if self._alignment and plan.stereo else (None, None)
-        )
-        slots: Any = self._table.slots if plan.tracks == "follow" else None
-        return Inputs(left, right, self._maps[0], self._maps[1], self._ignored, stereo[0], stereo[1], slots)
+        geometry: Any = None
+        if plan.stereo and (rig := self._rig):
+            numbers = rig.focal_px * rig.baseline_m, rig.disparity_at_infinity_px, self.min_confidence
+            geometry = np.array(numbers, np.float32)
+        slots: Any = self._table.slots if plan.tracks else None
+        return Inputs(left, right, self._maps[0], self._maps[1], self._ignored, geometry, slots)
 
     def _relief(self, left: np.ndarray, found: dict[str, np.ndarray]) -> np.ndarray | None:
         """The monocular depth, for the check of the eyes' order."""

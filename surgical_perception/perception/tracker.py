@@ -22,7 +22,7 @@ class Tracker(Pipeline):
         *,
         weights: str | Path | None = None,
         device: str | torch.device = "auto",
-        working_px: int = limits.TRACKING_PX,
+        working_px: int | None = None,
         **options: Any,
     ) -> None:
         super().__init__(

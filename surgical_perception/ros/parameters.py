@@ -7,12 +7,9 @@ from surgical_perception.camera.limits import (
     CONFIDENCE,
     MAX_TRACKS,
     MAX_WORKING_PX,
-    MIN_WORKING_PX,
     SCALE_DOUBT,
-    TRACKING_PX,
     TRACKS,
     VERTICAL_ERROR,
-    WORKING_PX,
 )
 from surgical_perception.camera.options import (
     CONFIDENCE_HELP,
@@ -28,7 +25,7 @@ Value = str | bool | int | float
 
 STEREO_EYES = ("left", "right")
 _PIPELINE_OPTIONS = (
-    *("device", "compile", "backbone", "weights", "matcher_weights", "stereo_weights", "instrument_weights"),
+    *("device", "compile", "backbone", "weights", "matcher_weights", "instrument_weights"),
     *("working_px", "tracking_px", "max_tracks", "track_instruments"),
 )
 _MATCHER_WEIGHTS = "The matcher's weights file. If empty, the shipped one."
@@ -127,7 +124,6 @@ class ModelParameters(NodeParameters):
     backbone: str = parameter(
         "", "DINOv2 as a folder or a Hugging Face name. If empty, the one the weights name."
     )
-    stereo_weights: str = parameter("", "The stereo network's weights file. If empty, the shipped one.")
     instrument_weights: str = parameter("", "The instrument head's weights file. If empty, the shipped one.")
     ignore: str = parameter("", IGNORE_HELP)
     min_confidence: float = parameter(CONFIDENCE, CONFIDENCE_HELP, limits=(0, 0.999), live=True)
@@ -138,7 +134,9 @@ class ModelParameters(NodeParameters):
     )
 
     def pipeline_options(self) -> dict[str, Any]:
-        return {name: value for name in _PIPELINE_OPTIONS if (value := getattr(self, name, "")) != ""}
+        """Those that are set: "" and 0 leave the choice to the pipeline."""
+        given = {name: getattr(self, name, "") for name in _PIPELINE_OPTIONS}
+        return {name: value for name, value in given.items() if value or value is False}
 
 
 @dataclass(frozen=True)
@@ -146,8 +144,7 @@ class DepthParameters(ModelParameters):
     weights: str = parameter("", "The monocular model's weights file. If empty, the shipped one.")
     matcher_weights: str = parameter("", _MATCHER_WEIGHTS)
     working_px: int = parameter(
-        WORKING_PX,
-        "Stereo shrinks images to the pixels of a 5:4 one this wide.",
+            "Stereo shrinks images to the pixels of a 5:4 one this wide.",
         limits=(MIN_WORKING_PX, MAX_WORKING_PX),
     )
     cloud_stride: int = parameter(
@@ -160,8 +157,7 @@ class _TrackParameters(ModelParameters):
     max_tracks: int = parameter(TRACKS, "The most features in a frame.", limits=(1, MAX_TRACKS))
     track_instruments: bool = parameter(False, "Put features on instruments too.")
     tracking_px: int = parameter(
-        TRACKING_PX,
-        "The tracker shrinks images to the pixels of a 5:4 one this wide.",
+            "The tracker shrinks images to the pixels of a 5:4 one this wide.",
         limits=(MIN_WORKING_PX, MAX_WORKING_PX),
     )
 

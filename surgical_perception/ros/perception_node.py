@@ -110,8 +110,8 @@ class PerceptionNode(BaseNode[ModelParameters]):
 
         handler = FrameHandler(self.settings, self.OUTPUTS, self._report)
         with handler.pipeline as pipeline:
-            sizes = {name: getattr(self.settings, name, None) for name in ("working_px", "tracking_px")}
-            facts = {"device": pipeline.device, **{name: px for name, px in sizes.items() if px}}
+            sizes = [name for name in ("working_px", "tracking_px") if hasattr(self.settings, name)]
+            facts = {name: getattr(pipeline, name) for name in ("device", *sizes)}
             for name, value in facts.items():
                 self._report.set_fact(name, value)
             described = ", ".join(f"{name} {value}" for name, value in facts.items())

@@ -15,7 +15,6 @@ from surgical_perception.errors import UserError
 from surgical_perception.sources.images import write_image
 from surgical_perception.training import distributed
 from surgical_perception.training.checkpoint import Checkpoint, Progress
-from surgical_perception.training.muon import MuonAndAdamW
 
 Track = Callable[[Iterable[Any], str], Iterable[Any]]  # Shows the progress of a loop over items.
 
@@ -33,7 +32,6 @@ class Schedule:
     weight_decay: float = 1e-4
     validations: int = 8
     anneal: bool = True
-    muon: bool = False
 
     def __post_init__(self) -> None:
         for name in ("steps", "learning_rate", "minutes", "validations"):
@@ -69,11 +67,7 @@ class Task(Protocol):
 def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, str], None]) -> None:
     """Writes last.safetensors, best.safetensors, checkpoint.pt, log.jsonl and pictures to `out`."""
     learned = [value for value in task.state().values() if value.requires_grad]
-    optimiser = (
-        MuonAndAdamW(learned, schedule.weight_decay)
-        if schedule.muon
-        else torch.optim.AdamW(learned, weight_decay=schedule.weight_decay, fused=learned[0].is_cuda)
-    )
+    optimiser = torch.optim.AdamW(learned, weight_decay=schedule.weight_decay, fused=learned[0].is_cuda)
     checkpoint = Checkpoint(out / "checkpoint.pt", task.recipe, task.cameras, task.state(), optimiser)
     resumed = checkpoint.resume()
     progress = resumed or Progress()

@@ -6,27 +6,24 @@ from torch.nn import functional as F
 
 from surgical_perception.sources.render import lens
 from surgical_perception.sources.render.dice import Dice, pixel_grid
-from surgical_perception.training.pairs import Pairs, look_up
+from surgical_perception.training.pairs import HEIGHT, WIDTH, Pairs, look_up
 
 
-def spoil(dice: Dice, pairs: Pairs, harshness: float = 1.0) -> tuple[Pairs, Tensor]:
+def spoil(dice: Dice, pairs: Pairs) -> tuple[Pairs, Tensor]:
     """The spoiled pairs, and where their flow means something (B, 1, H, W), hidden or not."""
-    size = pairs.a.shape[2], pairs.a.shape[3]
     unrelated = dice.chance(0.04, 1, 1, 1) & (dice.batch > 1)
-    field = lens.random_field(dice, *size, 0.25)
-    overlay, drawn = _random_overlay(dice, size)
+    field = lens.random_field(dice, HEIGHT, WIDTH, 0.25)
+    overlay, drawn = _random_overlay(dice)
     black = lens.random_black(dice)[:, :1]
     # Neighbouring frames of a video look alike; views far apart do not.
-    difference = harshness * dice.uniform(0, 1.3, 1, 1, 1) ** 2
-    sigma = torch.where(
-        dice.chance(0.4 * harshness), dice.uniform(5, 42 * harshness), dice.log_uniform(0.3, 6)
-    )
+    difference = dice.uniform(0, 1.3, 1, 1, 1) ** 2
+    sigma = torch.where(dice.chance(0.4), dice.uniform(5, 42), dice.log_uniform(0.3, 6))
 
     def view(image: Tensor) -> Tensor:
-        light = dice.clouds(1, 4, *size) * dice.uniform(0, 0.25, 1, 1, 1)
+        light = dice.clouds(1, 4, HEIGHT, WIDTH) * dice.uniform(0, 0.25, 1, 1, 1)
         varied = lens.vary_colour(dice, lens.add_smoke(dice, image, 0.08), 1.2)
         image = torch.lerp(image, varied, difference.clamp(max=1)) * (light * difference).exp()
-        image = lens.add_blur(dice, (image + _random_glints(dice, size)).clamp(0, 1), 0.3 * harshness, 2.2)
+        image = lens.add_blur(dice, (image + _random_glints(dice)).clamp(0, 1), 0.3, 2.2)
         strength = sigma * torch.where(dice.chance(0.75), 1, dice.uniform(0, 1))
         image = lens.add_noise(dice, torch.lerp(black, image, field), strength)
         return torch.lerp(image, overlay, drawn)
@@ -39,16 +36,16 @@ def spoil(dice: Dice, pairs: Pairs, harshness: float = 1.0) -> tuple[Pairs, Tens
     return Pairs(a, b, pairs.flow, visible, pairs.rig), known
 
 
-def _random_glints(dice: Dice, size: tuple[int, int]) -> Tensor:
-    patches = dice.clouds(1, 5, *size) * 0.6 + dice.clouds(1, 48, *size)
+def _random_glints(dice: Dice) -> Tensor:
+    patches = dice.clouds(1, 5, HEIGHT, WIDTH) * 0.6 + dice.clouds(1, 48, HEIGHT, WIDTH)
     return ((patches - dice.uniform(2.6, 5.5, 1, 1, 1)) * 3).clamp(0, 1)
 
 
-def _random_overlay(dice: Dice, size: tuple[int, int]) -> tuple[Tensor, Tensor]:
+def _random_overlay(dice: Dice) -> tuple[Tensor, Tensor]:
     """Burnt-in lettering, bare or on a panel: its grey values, and where it is drawn."""
-    offset = (pixel_grid(*size, dice.device) - dice.uniform(-0.9, 0.9, 1, 1, 2)).abs()
+    offset = (pixel_grid(HEIGHT, WIDTH, dice.device) - dice.uniform(-0.9, 0.9, 1, 1, 2)).abs()
     box = (offset[..., 0] < dice.uniform(0.1, 0.6, 1, 1)) & (offset[..., 1] < dice.uniform(0.03, 0.15, 1, 1))
-    fine, bold = (dice.clouds(1, cells, *size) for cells in (110, 45))
+    fine, bold = (dice.clouds(1, cells, HEIGHT, WIDTH) for cells in (110, 45))
     strokes = torch.where(dice.chance(0.5, 1, 1, 1), fine > 0.5, bold.abs() < 0.35)
     grey = torch.where(strokes, dice.uniform(0.3, 1, 1, 1, 1), dice.uniform(0, 0.4, 1, 1, 1))
     return grey, (box[:, None] & dice.chance(0.15, 1, 1, 1) & (strokes | dice.chance(0.5, 1, 1, 1))).float()

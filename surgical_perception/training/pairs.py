@@ -60,7 +60,7 @@ def warped_pairs(dice: Dice, bank: Tensor) -> Pairs:
     nearer = back[:, :1] - dice.log_uniform(2, 50, 1, 1, 1) + 0.15 * front[:, :1]
     front = torch.where(rig, torch.cat([nearer, misalignment], dim=1), front)
 
-    (back_a, back_b), (front_a, front_b) = still_views(dice, bank, back), still_views(dice, bank, front)
+    (back_a, back_b), (front_a, front_b) = _two_views(dice, bank, back), _two_views(dice, bank, front)
     cover_b = _random_cover(dice) * (dice.chance(0.45, 1, 1, 1) | rig)
     cover_a = look_up(cover_b, front)
     in_front = cover_a > 0.5
@@ -85,27 +85,25 @@ def _random_flow(dice: Dice, size: Tensor) -> Tensor:
     return flow + waves * size.sqrt() * dice.uniform(-3.5, 6, 1, 1, 1).clamp(min=0)
 
 
-def still_views(dice: Dice, bank: Tensor, flow: Tensor, least_step: float = 0.55) -> tuple[Tensor, Tensor]:
-    """Two views of a random still with this flow between them. A step is its pixels for one of theirs."""
-    centres = cell_centres(flow.shape[2], flow.shape[3], 1, dice.device)
+def _two_views(dice: Dice, bank: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
     still = bank[dice.index(len(bank))] / 255
     angle = dice.normal(0.2) + torch.pi / 2 * dice.index(4) * dice.chance(0.4)
     turn = torch.stack([angle.cos(), angle.sin(), -angle.sin(), angle.cos()], dim=1).view(-1, 1, 2, 2)
-    step = dice.log_uniform(least_step, least_step * 1.5 / 0.55, 1, 1, 1) * dice.log_uniform(
-        0.85, 1.25, 1, 1, 2
-    )
+    step = dice.log_uniform(0.55, 1.5, 1, 1, 1) * dice.log_uniform(0.85, 1.25, 1, 1, 2)
     step = step * (1 - 2 * dice.chance(0.5, 1, 1, 2).float())
     centre = dice.uniform(-0.3, 0.3, 1, 1, 2)
     # Half the time a view runs off the still into black, as a warped photograph does.
     black_outside = dice.chance(0.5, 1, 1, 1)
 
     def view(pixels: Tensor) -> Tensor:
-        source = ((pixels - centres.mean((2, 3), keepdim=True)).permute(0, 2, 3, 1) * step) @ turn
+        source = (
+            (pixels - pixels_of(dice.device).mean((2, 3), keepdim=True)).permute(0, 2, 3, 1) * step
+        ) @ turn
         grid = torch.stack([source[..., i] * (2 / _STILL_SIZE[i]) for i in range(2)], dim=-1) + centre
         seen = F.grid_sample(still, grid, padding_mode="reflection", align_corners=False)
         return seen * ~(black_outside & (grid.abs().amax(-1)[:, None] > 1))
 
-    return view(centres + flow), view(centres)
+    return view(pixels_of(dice.device) + flow), view(pixels_of(dice.device))
 
 
 def _random_cover(dice: Dice) -> Tensor:
@@ -118,45 +116,40 @@ def _random_cover(dice: Dice) -> Tensor:
     return (torch.where(dice.chance(0.5, 1, 1, 1), blobs, bar) + 0.5).clamp(0, 1)
 
 
-def rendered_pairs(
-    tiles: Tensor, count: int, seed: int, size: tuple[int, int] = (HEIGHT, WIDTH), rows_line_up: bool = False
-) -> Iterator[Pairs]:
-    """Batches that add up to `count`, in float16.
-
-    Two thirds are stereo and the rest a moving camera or, if `rows_line_up`, all are well aligned stereo.
-    """
+def rendered_pairs(tiles: Tensor, count: int, seed: int) -> Iterator[Pairs]:
+    """Batches that add up to `count`, in float16: two thirds stereo, the rest a moving camera."""
     batch = 48 if tiles.is_cuda else 2
     for index, dice in enumerate(dice_in_batches(seed, count, batch, tiles.device)):
         scenes = Scenes(dice, tiles, dice.uniform(0.5, 0.8), lumen=index % 12 == 11, instrument_share=0.6)
-        stereo, most_turn = rows_line_up or index % 3 < 2, 0.0015 if rows_line_up else 0.012
-        yield Pairs(*(x.half() for x in _render_pair(dice, scenes, size, stereo, most_turn)))
+        yield Pairs(*(x.half() for x in _render_pair(dice, scenes, stereo=index % 3 < 2)))
 
 
-def _render_pair(dice: Dice, scenes: Scenes, size: tuple[int, int], stereo: bool, most_turn: float) -> Pairs:
+def _render_pair(dice: Dice, scenes: Scenes, stereo: bool) -> Pairs:
     # A window of a larger image, whose principal point lies anywhere.
-    pixels, least_focal_px = cell_centres(*size, 1, dice.device), size[1] * 260 / WIDTH
-    focal_px = dice.log_uniform(least_focal_px, least_focal_px + 360, 1, 1, 1)
-    centre_a = pixels.mean((2, 3), keepdim=True) + dice.uniform(-0.4, 0.4, 2, 1, 1) * (
-        focal_px - least_focal_px
+    focal_px = dice.log_uniform(260, 620, 1, 1, 1)
+    centre_a = pixels_of(dice.device).mean((2, 3), keepdim=True) + dice.uniform(-0.4, 0.4, 2, 1, 1) * (
+        focal_px - 260
     )
     pose = torch.eye(4, device=dice.device).repeat(dice.batch, 1, 1)
     if stereo:
         pose[:, 0, 3] = dice.log_uniform(0.025, 0.2)
-        pose[:, :3, :3] = rotation(dice.normal(1, 3) * dice.log_uniform(most_turn / 24, most_turn, 1))
+        pose[:, :3, :3] = rotation(dice.normal(1, 3) * dice.log_uniform(0.0005, 0.012, 1))
         keep_in_view = pose[:, 0, 3].view(-1, 1, 1, 1) * focal_px * dice.uniform(0, 1.2, 1, 1, 1)
         centre_b = centre_a + F.pad(keep_in_view, (0, 0, 0, 0, 0, 1))
     else:
-        reach = dice.log_uniform(0.02, 1, 1)
-        pose[:, :3, 3] = reach * dice.normal(0.07, 3).clamp(-0.12, 0.12)
-        pose[:, :3, :3] = rotation(reach * torch.cat([dice.normal(0.04, 2), dice.normal(0.2, 1)], dim=1))
+        size = dice.log_uniform(0.02, 1, 1)
+        pose[:, :3, 3] = size * dice.normal(0.07, 3).clamp(-0.12, 0.12)
+        pose[:, :3, :3] = rotation(size * torch.cat([dice.normal(0.04, 2), dice.normal(0.2, 1)], dim=1))
         centre_b = centre_a
 
-    rays_a, rays_b = (((pixels - c) / focal_px).permute(0, 2, 3, 1) for c in (centre_a, centre_b))
+    rays_a, rays_b = (
+        ((pixels_of(dice.device) - c) / focal_px).permute(0, 2, 3, 1) for c in (centre_a, centre_b)
+    )
     a = scenes.render(rays_a)
     b = scenes.render(rays_b, pose, torch.eye(4, device=dice.device).expand_as(pose) if stereo else None)
     points = F.pad(rays_a, (0, 1), value=1) * a.depth[:, 0, ..., None]
     in_b = ((points - pose[:, None, None, :3, 3]) @ pose[:, None, :3, :3]).permute(0, 3, 1, 2)
-    flow = in_b[:, :2] / in_b[:, 2:].clamp(min=0.05) * focal_px + centre_b - pixels
+    flow = in_b[:, :2] / in_b[:, 2:].clamp(min=0.05) * focal_px + centre_b - pixels_of(dice.device)
     visible = look_up(b.depth, flow) > 0.97 * in_b[:, 2:]
     rig = torch.full_like(focal_px, float(stereo))
     return Pairs(to_grey(a.image), to_grey(b.image), flow.clamp(-300, 300), visible.float(), rig)

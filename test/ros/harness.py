@@ -38,7 +38,10 @@ _TYPES = {
     "disparity": DisparityImage,
 }
 _DEFAULTS = {
-    **{name: {"mode": "mono", "device": "cpu", "diagnostics_period_s": 0.05} for name in NODES},
+    **{
+        name: {"mode": "mono", "device": "cpu", "diagnostics_period_s": 0.05}
+        for name in (*NODES, "perception_node")
+    },
     "replay_node": {"mode": "mono"},
 }
 _stamps = itertools.count(1000)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from surgical_perception.cli.bounds import bounded
-from surgical_perception.cli.options import Backbone, Device, Json, StereoWeights, Weights, WorkingPx
+from surgical_perception.cli.options import Backbone, Device, Json, Weights, DeviceWorkingPx
 
 
 def stereo(
@@ -17,9 +17,8 @@ def stereo(
     thin: Annotated[bool, Option(help="Also draw threads and a needle in front of each pair.")] = False,
     json: Json = None,
     picture: Annotated[Path | None, Option(help="Save each source's first depths, and our error.")] = None,
-    working_px: WorkingPx = 640,
+    working_px: DeviceWorkingPx = None,
     weights: Weights = None,
-    stereo_weights: StereoWeights = None,
     backbone: Backbone = None,
     device: Device = "auto",
 ) -> None:
@@ -46,7 +45,6 @@ def stereo(
             model = model or StereoDepth(
                 case.rig,
                 weights=weights,
-                stereo_weights=stereo_weights,
                 backbone=backbone,
                 device=device,
                 working_px=working_px,

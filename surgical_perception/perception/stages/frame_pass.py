@@ -11,18 +11,18 @@ from surgical_perception.perception.instrument_mask import full_size_mask
 from surgical_perception.perception.stages import stereo
 from surgical_perception.perception.stages.masks import MASK_PX, Masks
 from surgical_perception.perception.stages.mono import MonoStage, carried, steadied
-from surgical_perception.perception.stages.tracks import Followed, TrackStage, TrackState
+from surgical_perception.perception.stages.tracks import TrackStage, TrackState
 from surgical_perception.perception.stages.view import View
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Which stages run. "keep" is for a second pass over one frame, which takes over what the first found."""
+    """Which stages run."""
 
     stereo: bool = False
     mono: bool = False
-    tracks: Literal["off", "follow", "keep"] = "off"
-    instruments: Literal["off", "find", "carry", "keep"] = "off"  # "carry" moves them by the tracks' flow
+    tracks: bool = False
+    instruments: Literal["off", "find", "carry"] = "off"  # "carry" moves them by the tracks' flow
     maps: frozenset[str] = frozenset()  # which of depth, disparity, confidence and instruments are enlarged
 
 
@@ -33,7 +33,6 @@ class Inputs(NamedTuple):
     right_map: Tensor | None
     ignored: Tensor | None  # (1, 1, h, w) over the raw left image
     geometry: Tensor | None  # the numbers of a stereo.Geometry
-    guess: Tensor | None
     slots: Tensor | None
 
 
@@ -51,7 +50,6 @@ class Outputs(NamedTuple):
 
 class State(NamedTuple):
     tracks: TrackState | None = None
-    followed: Followed | None = None
     instruments: Tensor | None = None  # logits
 
 
@@ -73,7 +71,16 @@ class FramePass(nn.Module):
             view_shares=seen.shares,
         )
 
-        motion = self.tracks.motion(left, state.tracks) if plan.tracks == "follow" else None
+        found = encoded = None
+        if plan.stereo:
+            assert inputs.right is not None and inputs.geometry is not None
+            right = View(inputs.right, inputs.right_map, in_colour=False)
+            geometry = stereo.Geometry(*inputs.geometry.split(1))
+            found, encoded = self.stereo(left, right, masks, geometry)
+            maps = stereo.full_size_maps(found, geometry, left.shape, plan.maps)
+            outputs = outputs._replace(probe=found.probe, **maps)
+
+        motion = self.tracks.motion(left, state.tracks, encoded) if plan.tracks else None
         logits = state.instruments
         if logits is not None and motion and motion.flow is not None:
             logits = carried(logits, motion.flow)
@@ -84,20 +91,9 @@ class FramePass(nn.Module):
             outputs = outputs._replace(instruments=full_size_mask(masks.in_the_field(logits), left.shape))
         if motion:
             avoided = None if self.track_instruments or plan.instruments == "off" else logits
-            followed, tracks = self.tracks(left, motion, masks.tissue(avoided), inputs.slots, state.tracks)
-            state = state._replace(tracks=tracks, followed=followed)
-
-        found = None
-        if plan.stereo:
-            assert inputs.right is not None and inputs.geometry is not None
-            right = View(inputs.right, inputs.right_map, in_colour=False)
-            geometry = stereo.Geometry(*inputs.geometry.split([1, 1, 1, 1, 3]))
-            found = self.stereo(left, right, masks, geometry, inputs.guess)
-            maps = stereo.full_size_maps(found, geometry, left.shape, plan.maps)
-            outputs = outputs._replace(probe=stereo.probe_of(found, geometry, left.shape), **maps)
-        if plan.tracks != "off":
-            assert state.followed
-            points, scores = state.followed
+            tissue = masks.tissue(avoided)
+            (points, scores), tracks = self.tracks(left, motion, tissue, inputs.slots, state.tracks)
+            state = state._replace(tracks=tracks)
             there = stereo.in_right_eye(found, geometry, points, left.shape) if found else points * torch.nan
             outputs = outputs._replace(tracks=torch.cat([points, scores[:, None], there], dim=1))
         return outputs, state

@@ -41,6 +41,10 @@ class Masks:
         clear = self._view.rectified_mask(1 - menus) * (1 - burnt_out)
         return self._without_ignored(field_to_the_edge(self.field, self._grey) * clear)
 
+    def seen_by(self, right: View) -> Tensor:
+        """The right eye's own field, generously."""
+        return dilate(right.field(speckle_counts=True), 7)
+
     def tissue(self, instruments: Tensor | None = None) -> Tensor:
         """Where a feature may lie: not on the border, a highlight, graphics or the instruments' logits."""
         grey, colour = self._grey, halve(halve(self._view.colour(self._size)))

@@ -1,4 +1,4 @@
-"""Disparity along rows that the rig's alignment has lined up."""
+"""Disparity: CMMCAN matches the eyes in two dimensions, and the images refine that at a finer size."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -8,88 +8,112 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from surgical_perception.camera.disparity import MAX_DEPTH_M
-from surgical_perception.camera.resample import enlarge, enlarge_nearest, halve, shift_rows
+from surgical_perception.camera.field import dilate
+from surgical_perception.camera.limits import FINE_PX
+from surgical_perception.camera.resample import enlarge, enlarge_nearest, sample_at
 from surgical_perception.camera.working_size import working_size
-from surgical_perception.networks.row_matcher import RowMatcher
+from surgical_perception.networks.cmmcan import Cmmcan, Features
+from surgical_perception.networks.cmmcan.layers import cell_centres
+from surgical_perception.networks.cmmcan.ofr import Level
 from surgical_perception.perception.checks.probe import GRID, SURE_LOGIT
 from surgical_perception.perception.stages.masks import Masks
-from surgical_perception.perception.stages.sizes import cell_indices, rescale_vectors
+from surgical_perception.perception.stages.photometry import compare, local_mean, polish
+from surgical_perception.perception.stages.sizes import Size, cell_indices, rescale_vectors
+from surgical_perception.perception.stages.thin import with_thin_things
 from surgical_perception.perception.stages.view import View
 
 _MIN_CHANCE, _MIN_CHANCE_AROUND = 0.3, 0.5  # Of being visible and within 3 px at the working size.
-_VOUCHED_PX = 8
+_NETWORK_ERROR_PX = 0.13  # on clean images, at the working size
+_VOUCHED_CELLS = 4
 _EDGE_PX = 0.6  # A blend that is this far from its nearest pixel is across an edge.
 
 
 class Geometry(NamedTuple):
-    """In pixels of the working size. It travels as one tensor."""
+    """In the input's pixels. It travels as one tensor."""
 
     depth_times_parallax: Tensor  # in metres
     at_infinity: Tensor  # the disparity there
-    window_start: Tensor
     min_confidence: Tensor
-    rows: Tensor  # (3,): the right eye's rows lie lower by this plane over x, y and 1
 
 
 class Disparity(NamedTuple):
-    """At the working size, or for the last three at half of it."""
+    """In the input's pixels. The first two are at the fine size, and the others at half the working size."""
 
     parallax: Tensor  # (1, 1, h, w), NaN where unknown
     vertical: Tensor  # the flow in y
     within_1px: Tensor  # a logit
-    within_3px: Tensor
+    probe: Tensor  # the flow on the checks' grid (24, 32, 2), NaN where it is unsure
 
 
 class StereoStage(nn.Module):
-    def __init__(self, network: RowMatcher, working_px: int) -> None:
+    def __init__(self, network: Cmmcan, working_px: int) -> None:
         super().__init__()
         self.network, self.working_px = network, working_px
 
-    def forward(self, left: View, right: View, masks: Masks, geometry: Geometry, guess: Tensor) -> Disparity:
-        size = height, width = working_size(left.shape, self.working_px)
-        greys = torch.cat([left.grey(size), shift_rows(right.grey(size), geometry.rows)])
-        match = self.network(greys, geometry.window_start.long(), guess)
-        parallax = match.fine.best() + (geometry.window_start - geometry.at_infinity)
+    def forward(self, left: View, right: View, masks: Masks, geometry: Geometry) -> tuple[Disparity, Features]:
+        """Also the left eye's features."""
+        size = working_size(left.shape, self.working_px)
+        fine = working_size(left.shape, max(self.working_px, FINE_PX))
+        ours, theirs = self.network.encode(torch.cat([left.grey(size), right.grey(size)])).split()
+        is_rig = torch.ones_like(geometry.at_infinity).view(1, 1, 1, 1)
+        matching = self.network.match(ours, theirs.descriptors, is_rig)
+        level, flow = matching.levels[-1], self.network.dense_flow(matching)
+        known = _known(level, masks.measurable(right), masks.seen_by(right), geometry.min_confidence)
 
-        x, y = (torch.arange(0.5, side, 2, device=guess.device) for side in (width, height))
-        shift = geometry.rows[0] * x + (geometry.rows[1] * y + geometry.rows[2])[:, None]
-        # A doubtful pixel among sure ones is mostly right; a hopeful one among doubtful ones is not.
-        chance = match.within_3px.sigmoid()
-        around = enlarge(
-            F.avg_pool2d(halve(halve(halve(chance))), 3, 1, 1, count_include_pad=False), shift.shape
-        )
-        measurable = enlarge_nearest(masks.measurable(right), shift.shape) * (
-            match.within_1px.sigmoid() > geometry.min_confidence
-        )
-        # Where the rig's vertical error pushes a few rows out of the other eye, the rows beside them vouch.
-        outside = ((y[:, None] + shift - (height - 1) / 2).abs() - height / 2 + 1).clamp(min=0)
-        least = torch.where(
-            (around > _MIN_CHANCE_AROUND) & (measurable > 0) & (outside < _VOUCHED_PX), _MIN_CHANCE, 2
-        )
-        known = chance > enlarge_nearest(least, size)
+        with torch.autocast(flow.device.type, enabled=False):
+            across = _enlarge_keeping_edges(flow[:, :1] * (fine[1] / size[1]), fine)
+            vertical = enlarge(level.flow[:, 1:] * (fine[0] / size[0]), fine)
+            greys = left.grey(fine), right.grey(fine)
+            seen = compare(*greys, torch.cat([across, vertical], dim=1))
+            to_input = left.shape[1] / fine[1]
+            at_infinity = geometry.at_infinity / to_input
+            parallax = -at_infinity - across - polish(seen, _NETWORK_ERROR_PX * fine[1] / size[1])
+            if THIN: parallax = with_thin_things(parallax, vertical, *greys, seen, at_infinity)
+            parallax = parallax * to_input
+
+        known = enlarge_nearest(known.float(), fine) > 0
         # If most seems far, the calibration is at fault: the check withholds depth, and the matches stay.
         least_px = geometry.depth_times_parallax / MAX_DEPTH_M
         is_far = parallax[..., ::8, ::8] < least_px
         mostly_far = 2 * (is_far & known[..., ::8, ::8]).sum() > known[..., ::8, ::8].sum()
         known = known & (parallax > torch.where(mostly_far, -torch.inf, least_px))
-        return Disparity(
+        found = Disparity(
             torch.where(known, parallax, torch.nan),
-            shift + match.vertical,
-            match.within_1px,
-            match.within_3px[..., ::2, ::2],
+            vertical * (left.shape[0] / fine[0]),
+            level.logits[:, :1],
+            _probe(level, masks.field, size, left.shape),
         )
+        return found, ours
+THIN=True
+
+def _known(level: Level, measurable: Tensor, in_the_right: Tensor, min_confidence: Tensor) -> Tensor:
+    """At half the working size."""
+    cells = height, width = level.flow.shape[2:]
+    size = 2 * height, 2 * width
+    targets = (cell_centres(height, width, 2, level.flow.device) + level.flow).permute(0, 2, 3, 1)
+    measurable = enlarge_nearest(measurable, cells) > 0
+    confidence, chance = level.logits.sigmoid().split(1, dim=1)
+    # A doubtful cell among sure ones is mostly right; a hopeful one among doubtful ones is not.
+    known = (chance > _MIN_CHANCE) & (local_mean(chance, AR) > _MIN_CHANCE_AROUND)
+    known = known & (confidence > min_confidence) & (sample_at(in_the_right, targets, size) > 0.3)
+    # Where the rig's vertical error pushes a few rows out of the other eye, the rows beside them vouch.
+    outside = (targets[:, None, ..., 1] - (size[0] - 1) / 2).abs() > size[0] / 2 - 3
+    beside = dilate(known.float(), (2 * _VOUCHED_CELLS + 1, 1)) > 0
+    return measurable & (known | (outside & beside))
+AR=4
+
+def _probe(level: Level, field: Tensor, size: Size, shape: Size) -> Tensor:
+    found = F.interpolate(torch.cat([level.flow, level.logits], dim=1), GRID, mode="bilinear")[0].permute(1, 2, 0)
+    sure = (found[..., 3] > SURE_LOGIT) & (F.interpolate(field, GRID, mode="nearest-exact")[0, 0] > 0)
+    return torch.where(sure[..., None], rescale_vectors(found[..., :2], size, shape), torch.nan)
 
 
-def probe_of(found: Disparity, geometry: Geometry, shape: tuple[int, ...]) -> Tensor:
-    """The flow on the checks' grid (24, 32, 2), in the pixels of `shape`. NaN where it is unsure."""
-    parallax, vertical, logit = (
-        F.interpolate(x, GRID, mode="nearest-exact")[0, 0]
-        for x in (found.parallax, found.vertical, found.within_3px)
-    )
-    flow = torch.stack([-parallax - geometry.at_infinity, vertical + 0 * parallax], dim=-1)
-    return torch.where(
-        logit[..., None] > SURE_LOGIT, rescale_vectors(flow, found.parallax.shape[2:], shape), torch.nan
-    )
+def _enlarge_keeping_edges(plane: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Bilinear on surfaces. At an edge it takes the nearest, for a blend would float in the air."""
+    if plane.shape[2:] == shape[:2]:
+        return plane
+    smooth, nearest = enlarge(plane, shape), enlarge_nearest(plane, shape)
+    return torch.where((smooth - nearest).abs_() < _EDGE_PX, smooth, nearest)
 
 
 def in_right_eye(found: Disparity, geometry: Geometry, points: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -99,8 +123,7 @@ def in_right_eye(found: Disparity, geometry: Geometry, points: Tensor, shape: tu
         for x in (found.parallax, found.vertical, found.within_1px)
     )
     flow = torch.stack([-parallax - geometry.at_infinity, vertical + 0 * parallax], dim=-1)
-    there = points + rescale_vectors(flow, found.parallax.shape[2:], shape)
-    return torch.where(logit[:, None] > 0, there, torch.nan)
+    return torch.where(logit[:, None] > 0, points + flow, torch.nan)
 
 
 def full_size_maps(
@@ -109,15 +132,12 @@ def full_size_maps(
     """Those of depth, disparity and confidence that are named."""
     maps = {}
     if "depth" in names or "disparity" in names:
-        # Bilinear on surfaces. At an edge, a blend would float in the air.
-        smooth, nearest = enlarge(found.parallax, shape)[0, 0], enlarge_nearest(found.parallax, shape)[0, 0]
-        parallax = torch.where((smooth - nearest).abs_() < _EDGE_PX, smooth, nearest)
+        parallax = _enlarge_keeping_edges(found.parallax, shape)[0, 0]
     if "depth" in names:
         maps["depth"] = geometry.depth_times_parallax / parallax
     if "disparity" in names:
-        scale = shape[1] / found.parallax.shape[3]
-        maps["disparity"] = torch.add(geometry.at_infinity * scale, parallax, alpha=scale)
+        maps["disparity"] = parallax + geometry.at_infinity
     if "confidence" in names:
-        chance = enlarge_nearest(found.within_1px.sigmoid(), found.parallax.shape[2:])
+        chance = enlarge(found.within_1px.sigmoid(), found.parallax.shape[2:])
         maps["confidence"] = enlarge_nearest((chance + 0 * found.parallax).nan_to_num_(), shape)[0, 0]
     return maps

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from surgical_perception.camera.field import dilate, erode
+from surgical_perception.camera.limits import FINE_PX
 from surgical_perception.camera.working_size import working_size
 from surgical_perception.networks.cmmcan import Cmmcan, Features
 from surgical_perception.networks.cmmcan.layers import window_offsets
@@ -20,8 +21,8 @@ from surgical_perception.perception.stages.sizes import (
 )
 from surgical_perception.perception.stages.view import View
 
-_FINE_PX = 640  # Patches are compared at this size, whatever the network sees.
-_MIN_LOGIT = 1.5  # Of a step being within 2 px. A track that ends is better than one that slides.
+_FINEST = 2  # The network stops at 1/8: the patches do the work of its finer levels.
+_MIN_LOGIT = 1.5  # Of a step being within 3 px. A track that ends is better than one that slides.
 _MIN_CORNER = 2e-5
 _AROUND_PX = 24  # The flow this far from a point tells how the tissue there turns and stretches.
 _MAX_DOUBT = 10.0
@@ -59,21 +60,23 @@ class TrackStage(nn.Module):
         super().__init__()
         self.network, self.working_px = network, working_px
 
-    def motion(self, view: View, before: TrackState | None) -> Motion:
+    def motion(self, view: View, before: TrackState | None, encoded: Features | None) -> Motion:
+        """`encoded` is of this view, if another stage has that. It serves if it is of the right size."""
         size = height, width = working_size(view.shape, self.working_px)
-        # The patches do the work of the network's finest level.
-        features = self.network.encode(view.grey(size), finest=1)
+        if not encoded or encoded.stages[0].shape[2:] != (height // 2, width // 2):
+            encoded = self.network.encode(view.grey(size), _FINEST)
+        features = Features(encoded.stages, encoded.descriptors[_FINEST - 4 :])
         if before is None:
             return Motion(features, None, None)
         flow, logits, _ = self.network.match(before.features, features.descriptors).levels[-1]
         x, y = flow.split(1, dim=1)
-        return Motion(features, torch.cat([x / width, y / height], dim=1), logits[:, :1])
+        return Motion(features, torch.cat([x / width, y / height], dim=1), logits[:, 1:])
 
     def forward(
         self, view: View, motion: Motion, tissue: Tensor, slots: Tensor, before: TrackState | None
     ) -> tuple[Followed, TrackState]:
         """`slots` (slots, 3) are x and y in the frame before, and the age there: -1 if unused."""
-        size = working_size(view.shape, max(self.working_px, _FINE_PX))
+        size = working_size(view.shape, max(self.working_px, FINE_PX))
         fine, grey = view.grey(size), view.grey((2 * tissue.shape[2], 2 * tissue.shape[3]))
         points = rescale_points(slots[:, :2], view.shape, size)
         unchanged = torch.eye(2, device=points.device).expand(len(points), 2, 2)
