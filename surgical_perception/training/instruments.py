@@ -1,6 +1,7 @@
 """Trains the instrument head, alone or together with the depth adapter's LoRA."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -50,6 +51,7 @@ class InstrumentRecipe:
     model_masks: tuple[Path, ...] = ()
     tissue: tuple[Path, ...] = ()
     cutouts: int = 300
+    encode_once: int = 0
     start_from: Path | None = None
     depth_weights: Path | None = None
     train_adapter: bool = False
@@ -59,6 +61,8 @@ class InstrumentRecipe:
     input_px: int | None = None
 
     def __post_init__(self) -> None:
+        if self.encode_once and self.train_adapter:
+            raise UserError("--encode-once needs an adapter that does not change; leave out --train-adapter")
         if len(self.model_labelled) != len(self.model_masks):
             raise UserError("each --model-labelled needs its --model-masks; make them with `train label`")
         if (self.size or self.input_px) and (self.start_from or not self.train_adapter):
@@ -103,6 +107,8 @@ class InstrumentTask:
         cutouts = rendered_cutouts(recipe.cutouts, side_px, recipe.seed, device)
         self._cutouts = torch.cat(list(track(cutouts, "rendering instruments")))
         self._keeper = self._depth_keeper(backbone, track) if recipe.train_adapter else None
+        steps = range(math.ceil(recipe.encode_once / recipe.batch))
+        self._encoded = [x for step in track(steps, "encoding") for x in self._encode(step)] if steps else []
 
         self._training_data = (
             f"{len(trained)} stills of {recipe.stills.name} with instrument masks, {len(taught)} "
@@ -119,14 +125,19 @@ class InstrumentTask:
         return {**head, **self._network.adapter()}
 
     def loss(self, step: int) -> Tensor:
-        seed, batch = step_seed(self.recipe.seed, step) * 5, self.recipe.batch
-        drawn = [pool.draw(Dice(seed + i, count, self.device)) for i, (pool, count) in enumerate(self._pools)]
-        dice = Dice(seed + 3, batch, self.device)
-        scenes = compose(dice, torch.cat(drawn), self._cutouts, self._network.config.input_px)
-        images, truth = map(own_part, scenes)
+        seed, batch = step_seed(self.recipe.seed, step) * 5 + 4, self.recipe.batch
+        if self._encoded:
+            chosen = own_part(Dice(seed, batch).index(self.recipe.encode_once)).tolist()
+            images, truth, *taps = (
+                torch.stack(parts).float() for parts in zip(*(self._encoded[i] for i in chosen), strict=True)
+            )
+            with training_precision(self.device):
+                return mask_loss(self._head(taps, images), truth)
+
+        images, truth = map(own_part, self._compose(step))
         count = len(images)
         if self._keeper:
-            dice = Dice(seed + 4, max(1, round(_SCENE_SHARE * batch)), self.device)
+            dice = Dice(seed, max(1, round(_SCENE_SHARE * batch)), self.device)
             images = self._keeper.with_scenes(dice, images)
         with training_precision(self.device):
             taps = self._network.encode(images)
@@ -174,6 +185,19 @@ class InstrumentTask:
         if not recipe.train_adapter:
             network.requires_grad_(False)
         return network.to(self.device), head.to(self.device), earlier
+
+    def _compose(self, step: int) -> tuple[Tensor, Tensor]:
+        seed = step_seed(self.recipe.seed, step) * 5
+        drawn = [pool.draw(Dice(seed + i, count, self.device)) for i, (pool, count) in enumerate(self._pools)]
+        dice = Dice(seed + 3, self.recipe.batch, self.device)
+        return compose(dice, torch.cat(drawn), self._cutouts, self._network.config.input_px)
+
+    def _encode(self, step: int) -> Iterator[tuple[Tensor, ...]]:
+        """For each image of a batch: itself, its truth and its taps."""
+        images, truth = self._compose(step)
+        with training_precision(self.device):
+            taps = self._network.encode(images)
+        return zip(*(x.half() for x in (images, truth, *taps)), strict=True)
 
     def _depth_keeper(self, backbone: str | None, track: Track) -> DepthKeeper:
         recipe, scenes = self.recipe, None

@@ -56,6 +56,7 @@ def test_a_mask_of_another_size_is_refused(folders):
         ({"hold_out": ("c",)}, "of the operation c"),
         ({"hold_out": ("a", "b")}, "leave some to train on"),
         ({"model_labelled": ("more",)}, "needs its --model-masks"),
+        ({"encode_once": 1, "train_adapter": True}, "leave out --train-adapter"),
         ({"input_px": 448}, "give --train-adapter"),
     ],
 )
@@ -94,6 +95,12 @@ def test_the_loss_is_zero_when_right_and_ignores_unsure_labels():
     for unsure in (-20, 20):
         assert mask_loss(torch.tensor([-20.0, unsure, 20]).view_as(truth), truth) < 1e-6
     assert mask_loss(torch.tensor([20.0, 0, -20]).view_as(truth), truth) > 20
+
+
+def test_taps_that_were_encoded_once_give_the_same_loss(folders):
+    recipes = (InstrumentRecipe(*folders, batch=1, cutouts=1, encode_once=count) for count in (0, 1))
+    fresh, reused = (InstrumentTask(x, None, CPU, lambda items, _: items).loss(0).item() for x in recipes)
+    assert reused == pytest.approx(fresh, rel=1e-3)
 
 
 def test_a_teacher_is_trained_labels_stills_and_is_scored_on_what_it_never_saw(folders, tmp_path):

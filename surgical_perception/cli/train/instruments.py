@@ -31,6 +31,9 @@ def instruments(
     model_masks: Annotated[list[Path] | None, Option(help="Its masks for each --model-labelled.")] = None,
     tissue: Tissue = None,
     cutouts: Annotated[int, bounded(1, MAX_SCENES, "Instruments to render; each takes 620 kB.")] = 300,
+    encode_once: Annotated[
+        int, bounded(0, MAX_SCENES, "For a CPU: make this many images and reuse their taps, at 1.2 MB each.")
+    ] = 0,
     start_from: StartFrom = None,
     depth_weights: DepthWeights = None,
     train_adapter: Annotated[bool, Option(help="Train the LoRA too, into *_depth.safetensors.")] = False,
@@ -42,6 +45,7 @@ def instruments(
     input_px: Annotated[int | None, Option(help="A new adapter's, for a teacher.")] = None,
     steps: Steps = 2000,
     minutes: Minutes = None,
+    validations: Annotated[int, bounded(1, 1000, "On a CPU, each takes a while.")] = 8,
     batch: Batch = 8,
     learning_rate: LearningRate = 1e-3,
     seed: Seed = 0,
@@ -57,7 +61,7 @@ def instruments(
     from surgical_perception.training.instruments import InstrumentRecipe, InstrumentTask
     from surgical_perception.training.loop import Schedule
 
-    schedule = Schedule(steps, learning_rate, minutes, weight_decay=0.02)
+    schedule = Schedule(steps, learning_rate, minutes, weight_decay=0.02, validations=validations)
     recipe = InstrumentRecipe(
         stills,
         masks,
@@ -68,6 +72,7 @@ def instruments(
         model_masks=tuple(model_masks or ()),
         tissue=tuple(tissue or ()),
         cutouts=cutouts,
+        encode_once=encode_once,
         start_from=start_from,
         depth_weights=depth_weights,
         train_adapter=train_adapter,
