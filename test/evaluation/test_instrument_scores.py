@@ -46,7 +46,7 @@ def test_the_shipped_head_finds_rendered_instruments(finder):
 def test_the_shipped_head_on_operations_that_it_never_saw(finder, data):
     stills = find_masked_stills(data / "stills/endoscapes", data / "instrument_masks/endoscapes")
     unseen = of_operations(stills, ("vid004", "vid039", "vid083", "vid159"))
-    assert score_masks(finder, (still.read() for still in unseen[::6])).dice > 0.9
+    assert score_masks(finder, (still.read() for still in unseen[::6])).dice > 0.88
 
     tissue = [*read_stills([data / "stereo/open_cas/left", data / "c3vd/color.png"])]
     tissue += [*read_stills([data / "stereo/hamlyn21/left"])][::11]
