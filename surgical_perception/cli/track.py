@@ -11,6 +11,7 @@ from surgical_perception.cli.options import (
     CalibrationFile,
     Crop,
     Device,
+    DeviceWorkingPx,
     Ignore,
     MaxScaleDoubt,
     MaxVerticalError,
@@ -22,7 +23,6 @@ from surgical_perception.cli.options import (
     SourceName,
     SwapEyes,
     Weights,
-    DeviceWorkingPx,
     camera_options,
     output_name,
 )

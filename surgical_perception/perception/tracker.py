@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from surgical_perception.camera import limits
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.perception.pipeline import Pipeline

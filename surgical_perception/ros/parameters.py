@@ -144,8 +144,9 @@ class DepthParameters(ModelParameters):
     weights: str = parameter("", "The monocular model's weights file. If empty, the shipped one.")
     matcher_weights: str = parameter("", _MATCHER_WEIGHTS)
     working_px: int = parameter(
-            "Stereo shrinks images to the pixels of a 5:4 one this wide.",
-        limits=(MIN_WORKING_PX, MAX_WORKING_PX),
+        0,
+        "The matcher sees the pixels of a 5:4 image this wide. 0 is 640 on a GPU, 384 on a CPU.",
+        limits=(0, MAX_WORKING_PX),
     )
     cloud_stride: int = parameter(
         4, "The cloud takes every n-th pixel of every n-th row.", limits=(1, 64), live=True
@@ -157,8 +158,9 @@ class _TrackParameters(ModelParameters):
     max_tracks: int = parameter(TRACKS, "The most features in a frame.", limits=(1, MAX_TRACKS))
     track_instruments: bool = parameter(False, "Put features on instruments too.")
     tracking_px: int = parameter(
-            "The tracker shrinks images to the pixels of a 5:4 one this wide.",
-        limits=(MIN_WORKING_PX, MAX_WORKING_PX),
+        0,
+        "Likewise for tracks. 0 is the working size, whose encoding they then share.",
+        limits=(0, MAX_WORKING_PX),
     )
 
 

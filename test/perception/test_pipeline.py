@@ -7,8 +7,8 @@ from agreement import assert_same_map
 
 from surgical_perception import Pipeline, StereoDepth, Tracker, UserError
 from surgical_perception.camera import rectify
+from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.perception.stages import view
-from surgical_perception.perception.stages.coarse_look import CoarseLook
 
 
 def counting(monkeypatch, owner, name):
@@ -30,15 +30,14 @@ def test_it_gives_what_the_single_classes_give(swing, device):
     assert np.nanmedian(np.abs(both.tracks.xyz[:, 2] - both.depth[y, x])) < 1e-5
 
 
-def test_a_video_is_matched_in_two_dimensions_only_at_its_start_and_after_a_cut(swing, frames, monkeypatch):
+def test_depth_and_tracks_share_one_encoding_and_follow_a_knocked_rig(swing, monkeypatch):
     source, video = swing
-    looks, pipeline = counting(monkeypatch, CoarseLook, "forward"), Pipeline(source.rig, device="cpu")
+    encodings, pipeline = counting(monkeypatch, Cmmcan, "encode"), Pipeline(source.rig, device="cpu")
     for frame in video[:4]:
         before = pipeline(frame.image, frame.right)
-    assert len(looks) == 1
-    # The rig is knocked. The frame is passed over twice, and its tracks still move on only once.
+    assert len(encodings) == 4
     knocked = pipeline(video[4].image, np.roll(video[4].right, 5, axis=0))
-    assert len(looks) == 2 and knocked.check.vertical_px == pytest.approx(5, abs=0.15)
+    assert knocked.check.vertical_px == pytest.approx(5, abs=0.15)
     assert knocked.tracks.ages.max() == 4 and np.isin(before.tracks.ids, knocked.tracks.ids).mean() > 0.8
     assert np.nanmedian((knocked.tracks.points_right - knocked.tracks.points)[:, 1]) == pytest.approx(
         5, abs=0.2

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from surgical_perception.cli.bounds import bounded
-from surgical_perception.cli.options import Backbone, Device, Json, Weights, DeviceWorkingPx
+from surgical_perception.cli.options import Backbone, Device, DeviceWorkingPx, Json, Weights
 
 
 def stereo(

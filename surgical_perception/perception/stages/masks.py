@@ -35,15 +35,15 @@ class Masks:
         return torch.where(enlarge_nearest(dilate(self.field, 7), logits.shape[2:]) > 0, logits, -10)
 
     def measurable(self, right: View) -> Tensor:
-        """Where stereo may give depth. Its surroundings tell a glint's, but not a burnt-out patch's."""
-        burnt_out = dilate(erode((self._grey > 0.97).float(), 3), 3)
+        """Where stereo may give depth: the field to its edge, less what is drawn on the screen."""
         menus = on_the_screen(self._view.raw_grey(self._size), right.raw_grey(self._size))
-        clear = self._view.rectified_mask(1 - menus) * (1 - burnt_out)
+        clear = self._view.rectified_mask(1 - menus)
         return self._without_ignored(field_to_the_edge(self.field, self._grey) * clear)
 
-    def seen_by(self, right: View) -> Tensor:
-        """The right eye's own field, generously."""
-        return dilate(right.field(speckle_counts=True), 7)
+    @property
+    def burnt_out(self) -> Tensor:
+        """Patches that are larger than a glint."""
+        return dilate(erode((self._grey > 0.97).float(), 3), 3)
 
     def tissue(self, instruments: Tensor | None = None) -> Tensor:
         """Where a feature may lie: not on the border, a highlight, graphics or the instruments' logits."""

@@ -9,7 +9,6 @@ from torch.nn import functional as F
 from surgical_perception.camera.resample import enlarge, halve
 from surgical_perception.networks.cmmcan.layers import look_up
 
-_CELL_PX = 4
 _PIXELS_PER_CELL = 25  # as many independent ones as a blurred cell amounts to
 _MAX_STEP_PX = 0.7
 
@@ -17,32 +16,23 @@ _MAX_STEP_PX = 0.7
 class Comparison(NamedTuple):
     """Each is (1, 1, h, w) over the left eye."""
 
-    error: Tensor  # left less right, less `exposure`
-    exposure: Tensor  # how much brighter the left eye is around there
+    error: Tensor  # left less right, less their difference in exposure
     slope: Tensor  # of the image, along the rows
 
 
 def compare(left: Tensor, right: Tensor, flow: Tensor) -> Comparison:
     right = look_up(right, flow)
     both, error = left + right, left - right
-    exposure = local_mean(error, 16)
-    return Comparison(error.sub_(exposure), exposure, F.pad(both[..., 2:] - both[..., :-2], (1, 1)).mul_(0.25))
+    return Comparison(error - local_mean(error, 16), F.pad(both[..., 2:] - both[..., :-2], (1, 1)).mul_(0.25))
 
 
 def polish(seen: Comparison, prior_px: float) -> Tensor:
     """A Gauss-Newton step in x, as large as the images' noise allows, for a flow that is about this wrong."""
     error, slope = seen.error, seen.slope
     sums = torch.cat([halve(halve(x)) for x in (slope * error, slope * slope, error * error)], dim=1)
-    pull, firmness, noise = blur(sums).split(1, dim=1)
-    noise = (noise + 5e-6) / (_PIXELS_PER_CELL * prior_px**2)
-    # In dark or smooth parts a cell alone says little, but a wide neighbourhood still shows a bias.
-    weight = 1 / (firmness * WIDE_CAP + noise)
-    wide_pull, wide_firmness = local_mean(torch.cat([pull * weight, firmness * weight], dim=1), 4).split(1, 1)
-    wide = wide_pull / (wide_firmness + WIDE_PRIOR)
-    step = wide + (pull - firmness * wide) / (firmness + noise * FINE)
+    pull, firmness, noise = _blur(sums).split(1, dim=1)
+    step = pull / (firmness + (noise + 5e-6) / (_PIXELS_PER_CELL * prior_px**2))
     return enlarge(step.clamp(-_MAX_STEP_PX, _MAX_STEP_PX), error.shape[2:])
-
-WIDE_CAP, WIDE_PRIOR, FINE = 1, 0.1, 1
 
 
 def local_mean(planes: Tensor, cell: int) -> Tensor:
@@ -50,11 +40,10 @@ def local_mean(planes: Tensor, cell: int) -> Tensor:
     coarse = planes
     for _ in range(cell.bit_length() - 1):
         coarse = halve(coarse)
-    return enlarge(blur(coarse), planes.shape[2:])
+    return enlarge(_blur(coarse), planes.shape[2:])
 
 
-def blur(planes: Tensor) -> Tensor:
+def _blur(planes: Tensor) -> Tensor:
     padded = F.pad(planes, (1, 1, 1, 1), mode="replicate")
-    rows = torch.add(padded[..., :-2, :] + padded[..., 2:, :], padded[..., 1:-1, :], alpha=BL)
-    return torch.add(rows[..., :-2] + rows[..., 2:], rows[..., 1:-1], alpha=BL).div_((BL + 2) ** 2)
-BL=6
+    rows = torch.add(padded[..., :-2, :] + padded[..., 2:, :], padded[..., 1:-1, :], alpha=3)
+    return torch.add(rows[..., :-2] + rows[..., 2:], rows[..., 1:-1], alpha=3).div_(25)

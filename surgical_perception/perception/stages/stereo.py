@@ -24,6 +24,7 @@ from surgical_perception.perception.stages.view import View
 
 _MIN_CHANCE, _MIN_CHANCE_AROUND = 0.3, 0.5  # Of being visible and within 3 px at the working size.
 _NETWORK_ERROR_PX = 0.13  # on clean images, at the working size
+_MIN_BURNT_OUT = 0.3  # Of being within 1 px.
 _VOUCHED_CELLS = 4
 _EDGE_PX = 0.6  # A blend that is this far from its nearest pixel is across an edge.
 
@@ -37,7 +38,7 @@ class Geometry(NamedTuple):
 
 
 class Disparity(NamedTuple):
-    """In the input's pixels. The first two are at the fine size, and the others at half the working size."""
+    """In the input's pixels. The first two are at the fine size, and the third at half the working size."""
 
     parallax: Tensor  # (1, 1, h, w), NaN where unknown
     vertical: Tensor  # the flow in y
@@ -50,7 +51,9 @@ class StereoStage(nn.Module):
         super().__init__()
         self.network, self.working_px = network, working_px
 
-    def forward(self, left: View, right: View, masks: Masks, geometry: Geometry) -> tuple[Disparity, Features]:
+    def forward(
+        self, left: View, right: View, masks: Masks, geometry: Geometry
+    ) -> tuple[Disparity, Features]:
         """Also the left eye's features."""
         size = working_size(left.shape, self.working_px)
         fine = working_size(left.shape, max(self.working_px, FINE_PX))
@@ -58,7 +61,8 @@ class StereoStage(nn.Module):
         is_rig = torch.ones_like(geometry.at_infinity).view(1, 1, 1, 1)
         matching = self.network.match(ours, theirs.descriptors, is_rig)
         level, flow = matching.levels[-1], self.network.dense_flow(matching)
-        known = _known(level, masks.measurable(right), masks.seen_by(right), geometry.min_confidence)
+        known, in_both = _known(level, masks, right, geometry.min_confidence)
+        known = enlarge_nearest(known.float(), fine) > 0
 
         with torch.autocast(flow.device.type, enabled=False):
             across = _enlarge_keeping_edges(flow[:, :1] * (fine[1] / size[1]), fine)
@@ -68,10 +72,9 @@ class StereoStage(nn.Module):
             to_input = left.shape[1] / fine[1]
             at_infinity = geometry.at_infinity / to_input
             parallax = -at_infinity - across - polish(seen, _NETWORK_ERROR_PX * fine[1] / size[1])
-            if THIN: parallax = with_thin_things(parallax, vertical, *greys, seen, at_infinity)
+            parallax = with_thin_things(parallax, greys[0], seen, in_both)
             parallax = parallax * to_input
 
-        known = enlarge_nearest(known.float(), fine) > 0
         # If most seems far, the calibration is at fault: the check withholds depth, and the matches stay.
         least_px = geometry.depth_times_parallax / MAX_DEPTH_M
         is_far = parallax[..., ::8, ::8] < least_px
@@ -84,26 +87,30 @@ class StereoStage(nn.Module):
             _probe(level, masks.field, size, left.shape),
         )
         return found, ours
-THIN=True
 
-def _known(level: Level, measurable: Tensor, in_the_right: Tensor, min_confidence: Tensor) -> Tensor:
-    """At half the working size."""
+
+def _known(level: Level, masks: Masks, right: View, min_confidence: Tensor) -> tuple[Tensor, Tensor]:
+    """At half the working size: where the match holds, and 1 where both eyes see the scene."""
     cells = height, width = level.flow.shape[2:]
     size = 2 * height, 2 * width
     targets = (cell_centres(height, width, 2, level.flow.device) + level.flow).permute(0, 2, 3, 1)
-    measurable = enlarge_nearest(measurable, cells) > 0
+    measurable = enlarge_nearest(masks.measurable(right), cells) > 0
+    in_both = measurable & (sample_at(dilate(right.field(speckle_counts=True), 7), targets, size) > 0.3)
     confidence, chance = level.logits.sigmoid().split(1, dim=1)
     # A doubtful cell among sure ones is mostly right; a hopeful one among doubtful ones is not.
-    known = (chance > _MIN_CHANCE) & (local_mean(chance, AR) > _MIN_CHANCE_AROUND)
-    known = known & (confidence > min_confidence) & (sample_at(in_the_right, targets, size) > 0.3)
+    known = in_both & (chance > _MIN_CHANCE) & (local_mean(chance, 4) > _MIN_CHANCE_AROUND)
     # Where the rig's vertical error pushes a few rows out of the other eye, the rows beside them vouch.
     outside = (targets[:, None, ..., 1] - (size[0] - 1) / 2).abs() > size[0] / 2 - 3
     beside = dilate(known.float(), (2 * _VOUCHED_CELLS + 1, 1)) > 0
-    return measurable & (known | (outside & beside))
-AR=4
+    # A burnt-out patch has nothing to match but its outline, which a shaft has and a highlight has not.
+    least = torch.maximum(min_confidence, enlarge_nearest(masks.burnt_out, cells) * _MIN_BURNT_OUT)
+    return (known & (confidence > least)) | (measurable & outside & beside), (in_both & ~outside).float()
+
 
 def _probe(level: Level, field: Tensor, size: Size, shape: Size) -> Tensor:
-    found = F.interpolate(torch.cat([level.flow, level.logits], dim=1), GRID, mode="bilinear")[0].permute(1, 2, 0)
+    found = F.interpolate(torch.cat([level.flow, level.logits], dim=1), GRID, mode="bilinear")[0].permute(
+        1, 2, 0
+    )
     sure = (found[..., 3] > SURE_LOGIT) & (F.interpolate(field, GRID, mode="nearest-exact")[0, 0] > 0)
     return torch.where(sure[..., None], rescale_vectors(found[..., :2], size, shape), torch.nan)
 

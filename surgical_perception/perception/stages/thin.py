@@ -1,57 +1,48 @@
-"""Threads and needles, which the network looks past. They show where the eyes disagree with its answer.
+"""Threads and needles, which the network looks past.
 
-Each such spot is searched for along its row. A glint may find a stranger there, so a match counts only if
-spots further along the same thing find it too.
+Given the disparity of the tissue behind it, such a thing shows twice in the eyes' difference: where the left
+eye sees it, and as a ghost where the right one does. The two are paired along the rows. A glint may find a
+stranger there, so a pair counts only if spots further along the same thing agree.
 """
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from surgical_perception.camera.field import dilate
+from surgical_perception.camera.field import dilate, erode
 from surgical_perception.camera.resample import enlarge, enlarge_nearest, halve
 from surgical_perception.perception.stages.photometry import Comparison, local_mean
 from surgical_perception.perception.stages.sizes import best_per_cell
 
 _CELL_PX = 4
-_SPOTS = 1024
+_SPOTS = 1536
+_WIDEST_PX = 25
 _RANGE_SHARE = 0.3  # of the width, in parallax
-_MIN_CONTRAST, _TIMES_NOISE = 0.03, 3.0
+_MIN_CONTRAST, _TIMES_NOISE = 0.025, 3.0
 _MIN_AHEAD = 0.07  # as a share of the parallax behind
-_MAX_MISFIT = 0.7
-_BESIDE_PX, _ALONG_PX = 7, 36
-_MIN_SUPPORT, _SURE_SUPPORT = 2.0, 3.0
+_BESIDE_PX, _ALONG_PX = 7, 48
+_MIN_VOTES, _MIN_SHARE, _SURE_SHARE = 5.0, 0.15, 0.35
 
 
-def with_thin_things(
-    parallax: Tensor, vertical: Tensor, left: Tensor, right: Tensor, seen: Comparison, at_infinity: Tensor
-) -> Tensor:
-    """The parallax (1, 1, h, w) with theirs where it is sure, and NaN where not and along their edges."""
-    size, device = parallax.shape[2:], parallax.device
-    odd = _oddness(left, seen)
+def with_thin_things(parallax: Tensor, left: Tensor, seen: Comparison, in_both: Tensor) -> Tensor:
+    """The parallax (1, 1, h, w) with theirs where it is sure, and NaN where not and along their edges.
+
+    `in_both` is 1 where both eyes see the scene, at any size.
+    """
+    size = parallax.shape[2:]
+    odd, ghosts = _unexplained(left, seen, in_both)
     strength, places = best_per_cell(odd, _CELL_PX)
     strength, cells = strength.topk(min(_SPOTS, len(strength)), sorted=False)
     if not odd.is_cuda:  # A GPU needs fixed shapes; a CPU saves the work.
         strength, cells = strength[strength > 0], cells[strength > 0]
-        if len(cells) < 2 * _MIN_SUPPORT:
+        if len(cells) <= _MIN_VOTES:
             return parallax
-    places = places[cells]
+    places, is_spot = places[cells], strength[:, None] > 0
     spots = (places[:, 1] * size[1] + places[:, 0]).long()
+    fit, options = _ghosts_along_rows(spots, ghosts, seen.error, parallax)
+    is_thin, found = _vote(places, is_spot, fit * is_spot, options)
 
-    options = torch.arange(round(_RANGE_SHARE * size[1]), device=device) + at_infinity.round() - at_infinity
-    behind = parallax.flatten()[spots][:, None]
-    fit = _fit_along_rows(spots, left, right, seen, vertical, at_infinity.round().long(), len(options))
-    fit = fit * ((options > behind * (1 + _MIN_AHEAD) + 1) & (strength[:, None] > 0))
-    apart = (places[:, :1] - places[:, 0]).square() + (places[:, 1:] - places[:, 1]).square()
-    along = (apart > _BESIDE_PX**2) & (apart < _ALONG_PX**2)
-    support = along.float() @ F.max_pool1d(fit[:, None], 3, 1, 1)[:, 0]
-    best = (support * (fit + 0.1)).argmax(1, keepdim=True)
-    found, votes = options[best], support.gather(1, best)
-    rival = (support * ((options - found).abs() > _MIN_AHEAD * found)).amax(1, keepdim=True)
-    is_sure = (votes > _SURE_SUPPORT) & (rival < 0.75 * votes) & (fit.gather(1, best) > 0)
-    is_thin = (votes > _MIN_SUPPORT) & (strength[:, None] > 0)
-
-    values = torch.cat([strength[:, None], found * is_sure], dim=1) * is_thin
+    values = torch.cat([strength[:, None], found], dim=1) * is_thin
     grid = values.new_zeros(2, size.numel() // _CELL_PX**2).index_copy(1, cells, values.T)
     grid = dilate(grid.view(2, 1, size[0] // _CELL_PX, size[1] // _CELL_PX), 3)
     peak, nearer = enlarge_nearest(grid, size).split(1)
@@ -61,32 +52,49 @@ def with_thin_things(
     return torch.where(is_known, nearer, torch.where(near_it, torch.nan, parallax))
 
 
-def _oddness(left: Tensor, seen: Comparison) -> Tensor:
-    """Positive where the left eye shows a detail that the right one lacks there."""
+def _unexplained(left: Tensor, seen: Comparison, in_both: Tensor) -> tuple[Tensor, Tensor]:
+    """Positive where only the left eye shows a thin detail; and the error where only the right one does."""
     size = seen.error.abs()
-    detail = (left - local_mean(left, 16)).mul_(seen.error.sign()).mul_(1.5)
-    usual = halve(halve(size)).clamp_(max=0.04)
-    least = enlarge((local_mean(usual, 8) * _TIMES_NOISE).clamp(min=_MIN_CONTRAST), size.shape[2:])
-    return torch.minimum(size.sub_(seen.slope.abs(), alpha=0.5), detail).sub_(least)
+    cells = halve(halve(size))
+    inside = erode(enlarge_nearest(in_both, cells.shape[2:]), 3) > 0
+    noise = torch.where(inside, cells, torch.nan)[..., ::2, ::2].nanmedian().nan_to_num()
+    usual = local_mean(cells.clamp(max=0.03), 8).maximum(1.3 * noise)
+    least = enlarge(torch.where(inside, (usual * _TIMES_NOISE).clamp(min=_MIN_CONTRAST), 1), size.shape[2:])
+    size.sub_(seen.slope.abs(), alpha=0.5)  # A fraction of a pixel explains that much.
+    # What an opening or a closing takes away is thin, which a mere edge is not.
+    opened, closed = dilate(erode(left, _WIDEST_PX), _WIDEST_PX), erode(dilate(left, _WIDEST_PX), _WIDEST_PX)
+    detail = torch.where(seen.error > 0, left - opened, closed - left)
+    return torch.minimum(size, detail).sub_(least), seen.error * (size > 0.8 * least)
 
 
-def _fit_along_rows(
-    spots: Tensor, left: Tensor, right: Tensor, seen: Comparison, vertical: Tensor, first: Tensor, count: int
-) -> Tensor:
-    """(spots, count) in 0..1: how much of each one's error goes at each disparity from `first` up."""
-    width, last = left.shape[3], left.numel() - 1
-    steps = torch.arange(-1, 2, device=spots.device)
-    patch = (spots[:, None, None] + steps[:, None] * width + steps).clamp(0, last)
-    error = seen.error.flatten()[patch]
-    weights = (error * error[:, 1:2, 1:2].sign()).clamp(min=0)
-    ours = left.flatten()[patch] - seen.exposure.flatten()[patch]
-    rows = spots + vertical.flatten()[spots].round().long() * width
-    starts = (rows[:, None] + steps * width - first - count).clamp(0, last - count - 1)
-    theirs = right.flatten().unfold(0, count + 2, 1)[starts]
-    misfit = sum(
-        ((theirs[..., x : x + count] - ours[..., x, None]).abs_() * weights[..., x, None]).sum(1)
-        for x in range(3)
+def _ghosts_along_rows(
+    spots: Tensor, ghosts: Tensor, error: Tensor, parallax: Tensor
+) -> tuple[Tensor, Tensor]:
+    """How well a ghost fits each spot at each parallax, (spots, n) in 0..1, and those parallaxes."""
+    width, device = parallax.shape[3], parallax.device
+    count = round(_RANGE_SHARE * width)
+    # In this plane a ghost lies its whole parallax before its spot, and a row has room to the left.
+    columns = (torch.arange(count + 0.5, count + width, device=device) - parallax).clamp_(
+        0, count + width - 1
     )
-    fit = 1 - misfit / (_MAX_MISFIT * weights.square().sum((1, 2))[:, None] + 1e-9)
-    columns = (spots % width)[:, None] - first - torch.arange(count, device=spots.device)
-    return fit.flip(1).clamp(min=0) * ((columns >= 0) & (columns < width))
+    moved = ghosts.new_zeros(*ghosts.shape[:3], count + width).scatter_(3, columns.long(), ghosts)
+    rows = moved.flatten().unfold(0, count, 1)[spots + spots // width * count]
+    options = torch.arange(count, 0, -1.0, device=device)
+    ratio = (rows / -error.flatten()[spots][:, None]).nan_to_num(0, 0, 0).clamp(1e-6, 1e6)
+    fit = (2 * torch.minimum(ratio, 1 / ratio) - 0.3).clamp(0, 1)
+    return fit * (options > parallax.flatten()[spots][:, None] * (1 + _MIN_AHEAD) + 1), options
+
+
+def _vote(places: Tensor, is_spot: Tensor, fit: Tensor, options: Tensor) -> tuple[Tensor, Tensor]:
+    """For each spot, whether it lies on a thin thing, and that one's parallax if it is sure, else 0."""
+    apart = (places[:, :1] - places[:, 0]).square_() + (places[:, 1:] - places[:, 1]).square_()
+    along = ((apart > _BESIDE_PX**2) & (apart < _ALONG_PX**2)).float()
+    support = along @ (F.max_pool1d(fit[:, None], 3, 1, 1)[:, 0] + 0.05 * fit)
+    votes, best = support.max(1, keepdim=True)
+    found, voters = options[best], along @ is_spot.float()
+    beyond_chance = votes - 2 * support.mean(1, keepdim=True)
+    own = F.max_pool1d(fit[:, None], _WIDEST_PX, 1, _WIDEST_PX // 2)[:, 0].gather(1, best)
+    is_thin = (own > 0) & (beyond_chance > (_MIN_SHARE * voters).clamp(min=_MIN_VOTES))
+    rival = (support * ((options - found).abs() > 0.1 * found)).amax(1, keepdim=True)
+    is_sure = (beyond_chance > _SURE_SHARE * voters) & (rival < 0.8 * votes) & (fit.gather(1, best) > 0)
+    return is_thin, found * is_sure

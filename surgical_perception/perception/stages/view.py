@@ -35,7 +35,7 @@ class View:
 
     def field(self, speckle_counts: bool) -> Tensor:
         """(1, 1, 128, 128). It is found in the raw image, where the border has one colour."""
-        coarse = as_planes(shrink_pixels(self._raw, (FIELD_PX, FIELD_PX)))
+        coarse = as_planes(shrink_pixels(self._raw, (FIELD_PX, FIELD_PX))).expand(-1, 3, -1, -1)
         return self.rectified_mask(field_mask(coarse, speckle_counts))
 
     def raw_grey(self, size: Size) -> Tensor:
