@@ -12,7 +12,7 @@ import numpy as np
 
 from surgical_perception.benchmarks.measurement import Trial
 from surgical_perception.camera.lens import rectified_image
-from surgical_perception.camera.limits import WORKING_PX
+from surgical_perception.camera.limits import CPU_WORKING_PX, WORKING_PX
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.camera.working_size import working_size
 from surgical_perception.evaluation.match_peers import corners, equalised, klt_step, sift
@@ -42,12 +42,12 @@ Builder = Callable[[Trial, StereoCalibration], Method]
 
 
 def peers_of(job: str) -> dict[str, Builder]:
-    """Each gives one array, and works at the size that we do. Times are given against the first."""
+    """Each gives one array, and works at the size that we refine at. Times are given against the first."""
     stereo: dict[str, Builder] = {"SGBM": partial(_stereo, _sgbm), "DIS": partial(_stereo, _dis)}
     return {
         "mono": {"paper's recipe": _paper} if find_spec("transformers") else {},
         "mask": {"mono depth alone": partial(_ours, "mono", False)},
-        "stereo": stereo,
+        "stereo": stereo | {f"SGBM at {CPU_WORKING_PX} px": partial(_stereo, _sgbm, px=CPU_WORKING_PX)},
         "both": {"SGBM": stereo["SGBM"], "DIS and KLT": _dis_and_klt},
         "all": {"SGBM": stereo["SGBM"]},
         "match": {"SIFT": _sift},
@@ -89,8 +89,8 @@ def _paper(trial: Trial, _: StereoCalibration, compiled: bool = False) -> Method
     return Method(lambda left, _: estimate(left))
 
 
-def _shrunk(image: np.ndarray) -> np.ndarray:
-    size = working_size(image.shape, WORKING_PX)
+def _shrunk(image: np.ndarray, px: int = WORKING_PX) -> np.ndarray:
+    size = working_size(image.shape, px)
     return image if size == image.shape[:2] else cv2.resize(image, size[::-1])
 
 
@@ -104,10 +104,13 @@ def _dis(left: np.ndarray, right: np.ndarray, _: float) -> np.ndarray:
 
 
 def _stereo(
-    match: Callable[[np.ndarray, np.ndarray, float], np.ndarray], _: Trial, rig: StereoCalibration
+    match: Callable[[np.ndarray, np.ndarray, float], np.ndarray],
+    _: Trial,
+    rig: StereoCalibration,
+    px: int = WORKING_PX,
 ) -> Method:
     def run(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        ours, theirs = _shrunk(rectified_image(left, rig.left)), _shrunk(rectified_image(right, rig.right))
+        ours, theirs = (_shrunk(rectified_image(*eye), px) for eye in ((left, rig.left), (right, rig.right)))
         scale = ours.shape[1] / rig.width
         parallax = (
             match(ours, theirs, rig.disparity_at_infinity_px * scale) - rig.disparity_at_infinity_px * scale

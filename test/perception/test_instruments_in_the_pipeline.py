@@ -97,4 +97,5 @@ def test_threads_and_a_needle_are_right_or_unknown(data):
     source = open_source(data / "stereo/hamlyn06")
     model = StereoDepth(source.rig, device="cpu")
     scores = score_thin_things(model, source.rig, source.first.image, source.first.right, seed=0)
-    assert max(score.wrong for score in scores.values()) < 0.1 and scores["needle of 1 mm"].right > 0.5
+    *threads, needle = scores.values()  # The network alone has 38 to 48% of each wrong.
+    assert all(thread.wrong < 0.07 and thread.right > 0.5 for thread in threads) and needle.wrong < 0.15

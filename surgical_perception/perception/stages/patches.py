@@ -20,6 +20,7 @@ class Aligned(NamedTuple):
     shapes: Tensor  # (N, 2, 2)
     fits: Tensor  # (N,) bool. Where it does not, the point and the shape are as they were.
     likeness: Tensor  # (N,): the correlation with the template
+    roundness: Tensor  # (N,): 0 for a straight edge, along which it may slide, and 1 for a spot
 
 
 def corner_strength(grey: Tensor) -> Tensor:
@@ -60,6 +61,7 @@ def align(
     slopes = torch.stack([dx, dy], dim=1).flatten(2) / (2 * _SPACING_PX)
     xx, yy = slopes.square().sum(2).unbind(1)
     xy = (slopes[:, 0] * slopes[:, 1]).sum(1)
+    roundness = 4 * (xx * yy - xy * xy) / ((xx + yy).square() + 1e-9)
     damping = 0.02 * (xx + yy) + 1e-4  # Along an edge, the network knows better.
     xx, yy = xx + damping, yy + damping
     inverse = torch.stack([yy, -xy, -xy, xx], dim=1).view(-1, 2, 2) / (xx * yy - xy * xy)[:, None, None]
@@ -75,7 +77,7 @@ def align(
     likeness = (templates * patches).sum(1)
     fits = (likeness > least) & ((points - start).norm(dim=1) < reach_px)
     shapes = shapes - 0.5 * composed(shapes, bend.clamp(-0.1, 0.1)) * fits[:, None, None]
-    return Aligned(torch.where(fits[:, None], points, start), shapes, fits, likeness)
+    return Aligned(torch.where(fits[:, None], points, start), shapes, fits, likeness, roundness)
 
 
 def composed(a: Tensor, b: Tensor) -> Tensor:

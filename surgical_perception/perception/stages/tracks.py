@@ -22,10 +22,12 @@ from surgical_perception.perception.stages.sizes import (
 from surgical_perception.perception.stages.view import View
 
 _FINEST = 2  # The network stops at 1/8: the patches do the work of its finer levels.
-_MIN_LOGIT = 1.5  # Of a step being within 3 px. A track that ends is better than one that slides.
+_SURE_LOGIT = 2.5  # Of a step being within 3 px. A track that ends is better than one that slides.
+_ALIKE, _THE_SAME = 0.6, 0.85  # correlations of patches
+_MIN_ROUNDNESS = 0.4
 _MIN_CORNER = 2e-5
 _AROUND_PX = 24  # The flow this far from a point tells how the tissue there turns and stretches.
-_MAX_DOUBT = 10.0
+_MAX_DOUBT, _LEAST_DOUBT = 6.0, 0.25  # in all, and for a frame that does not pin the track down
 _SHEAR_FADES = 0.05  # a frame, so that errors in the shape do not add up
 
 
@@ -88,29 +90,30 @@ class TrackStage(nn.Module):
             with torch.autocast(points.device.type, enabled=False):
                 lasts, is_new = patches.sample_patches(before.fine, points, unchanged), slots[:, 2] == 0
                 points, change, logits = _step(motion.flow, motion.logits, points, size)
-                points, _, follows = patches.align(lasts, fine, points, change, 1, least=0.7, reach_px=1.5)[
-                    :3
-                ]
+                step = patches.align(lasts, fine, points, change, 1, least=0.7, reach_px=1.5)
                 # Steps from frame to frame add up their errors; the track's first patch takes them out again.
                 firsts = torch.where(is_new[:, None], lasts, before.first_patches)
                 shapes = patches.composed(
                     change, torch.where(is_new[:, None, None], unchanged, before.shapes)
                 )
-                points, shapes, is_same, likeness = patches.align(
-                    firsts, fine, points, shapes, 2, least=0.8, reach_px=3
-                )
-            shapes = torch.lerp(shapes, _without_shear(shapes), _SHEAR_FADES)
-            doubt = torch.where(is_same, 0.5 * before.doubt, before.doubt + 1 - likeness) * ~is_new
-            kept = (
-                (slots[:, 2] >= 0)
-                & ((logits > _MIN_LOGIT) | (is_same & follows & (logits > -1)))
-                & (doubt < _MAX_DOUBT)
+                whole = patches.align(firsts, fine, step.points, shapes, 2, least=_ALIKE, reach_px=3)
+            points, shapes = (
+                whole.points,
+                torch.lerp(whole.shapes, _without_shear(whole.shapes), _SHEAR_FADES),
             )
-            kept = kept & (at_points(tissue, points, size)[:, 0] > 0.5)
-            scores = kept * likeness.clamp(0.3, 1) * (1 - doubt / _MAX_DOUBT)
+            doubt = _doubt(before.doubt, whole) * ~is_new
+            follows = ((logits > _SURE_LOGIT) & (step.likeness > _ALIKE)) | (whole.fits & (logits > -1))
+            on_tissue = at_points(tissue, points, size)[:, 0] > 0.5
+            kept = (slots[:, 2] >= 0) & follows & on_tissue & (doubt < _MAX_DOUBT)
+            scores = kept * whole.likeness.clamp(0.3, 1) * (1 - doubt / _MAX_DOUBT)
         state = TrackState(motion.features, grey, fine, firsts, shapes, doubt)
         points, scores = _with_candidates(points, scores, size, grey, tissue)
         return Followed(rescale_points(points, size, view.shape), scores), state
+
+
+def _doubt(before: Tensor, whole: patches.Aligned) -> Tensor:
+    is_pinned = whole.fits & (whole.likeness > _THE_SAME) & (whole.roundness > _MIN_ROUNDNESS)
+    return torch.where(is_pinned, 0.9 * before, before + (1 - whole.likeness).clamp(min=_LEAST_DOUBT))
 
 
 def _without_shear(shapes: Tensor) -> Tensor:
