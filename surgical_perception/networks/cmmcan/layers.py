@@ -5,8 +5,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import fuse_conv_bn_eval
 
-from surgical_perception.camera.resample import sample_at
-
 IMAGE, FLOW = 0, 1
 
 
@@ -70,9 +68,10 @@ def cell_centres(height: int, width: int, stride: float, device: torch.device) -
 
 def look_up(planes: Tensor, flow: Tensor) -> Tensor:
     """What `planes` hold where a flow (B, 2, H, W) in their own pixels points; 0 outside."""
-    return sample_at(
-        planes, (cell_centres(flow.shape[2], flow.shape[3], 1, flow.device) + flow).permute(0, 2, 3, 1)
-    )
+    height, width = flow.shape[2:]
+    x, y = (torch.arange(1 - n, n, 2, device=flow.device) / n for n in (width, height))
+    grid = torch.stack([x.add(flow[:, 0], alpha=2 / width), y[:, None].add(flow[:, 1], alpha=2 / height)])
+    return F.grid_sample(planes, grid.permute(1, 2, 3, 0), align_corners=False)
 
 
 def window_offsets(radius: int, device: torch.device) -> Tensor:

@@ -102,7 +102,9 @@ class TrackStage(nn.Module):
                 torch.lerp(whole.shapes, _without_shear(whole.shapes), _SHEAR_FADES),
             )
             doubt = _doubt(before.doubt, whole) * ~is_new
-            follows = ((logits > _SURE_LOGIT) & (step.likeness > _ALIKE)) | (whole.fits & (logits > -1))
+            follows = ((logits > _SURE_LOGIT) & (step.likeness > _ALIKE)) | (
+                whole.fits & step.fits & (logits > 1)
+            )
             on_tissue = at_points(tissue, points, size)[:, 0] > 0.5
             kept = (slots[:, 2] >= 0) & follows & on_tissue & (doubt < _MAX_DOUBT)
             scores = kept * whole.likeness.clamp(0.3, 1) * (1 - doubt / _MAX_DOUBT)
