@@ -101,9 +101,12 @@ class TrackStage(nn.Module):
                 whole.points,
                 torch.lerp(whole.shapes, _without_shear(whole.shapes), _SHEAR_FADES),
             )
-            doubt = _doubt(before.doubt, whole) * ~is_new
+            is_same = whole.fits & (whole.likeness > _THE_SAME)
+            doubted = before.doubt + (1 - whole.likeness).clamp(min=_LEAST_DOUBT)
+            is_pinned = is_same & (whole.roundness > _MIN_ROUNDNESS)
+            doubt = torch.where(is_pinned, 0.9 * before.doubt, doubted) * ~is_new
             follows = ((logits > _SURE_LOGIT) & (step.likeness > _ALIKE)) | (
-                whole.fits & step.fits & (logits > 1)
+                is_same & step.fits & (logits > 1)
             )
             on_tissue = at_points(tissue, points, size)[:, 0] > 0.5
             kept = (slots[:, 2] >= 0) & follows & on_tissue & (doubt < _MAX_DOUBT)
@@ -111,11 +114,6 @@ class TrackStage(nn.Module):
         state = TrackState(motion.features, grey, fine, firsts, shapes, doubt)
         points, scores = _with_candidates(points, scores, size, grey, tissue)
         return Followed(rescale_points(points, size, view.shape), scores), state
-
-
-def _doubt(before: Tensor, whole: patches.Aligned) -> Tensor:
-    is_pinned = whole.fits & (whole.likeness > _THE_SAME) & (whole.roundness > _MIN_ROUNDNESS)
-    return torch.where(is_pinned, 0.9 * before, before + (1 - whole.likeness).clamp(min=_LEAST_DOUBT))
 
 
 def _without_shear(shapes: Tensor) -> Tensor:
