@@ -27,7 +27,8 @@ def test_the_demo_measures_saves_a_picture_and_stops(ros, scene, tmp_path):
     assert len(re.findall(r"Rate: [\d.]+ Hz\n  Latency, camera to subscriber: \d+ ms", demo.log)) == 2
     image, depth, tracks = np.hsplit(read_image(tmp_path / "out.png"), 3)
     assert 0.01 < (tracks != scene).any(2).mean() < 0.8
-    assert np.array_equal(image, scene)
+    outlined = (image != scene).any(2)
+    assert 0.001 < outlined.mean() < 0.05 and (image[outlined] == (0, 220, 255)).all()
     assert len(np.unique(depth.reshape(-1, 3), axis=0)) > 50
 
 

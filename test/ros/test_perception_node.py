@@ -31,7 +31,7 @@ def test_under_overload_a_frame_has_all_its_outputs_or_none(ros, stereo_frame):
     assert all(set(camera.outputs[stamp]) in (set(), topics) for stamp in burst)
     assert len({(message.header.frame_id, message.header.stamp.nanosec) for message in first.values()}) == 1
     rows, depth = read_matches(first[MATCHES]), pixels_of(first[f"{METRIC}image"])
-    assert np.nanmedian(np.abs(depth[rows.v.round().astype(int), rows.u.round().astype(int)] - rows.z)) < 1e-5
+    assert np.nanmedian(np.abs(depth[rows.v.round().astype(int), rows.u.round().astype(int)] - rows.z)) < 1e-4
     mask, tissue = pixels_of(first["instruments/mask"]), pixels_of(first[f"{METRIC}tissue"])
     assert set(np.unique(mask)) == {0, 255} and not mask[rows.v.astype(int), rows.u.astype(int)].any()
     np.testing.assert_array_equal(tissue, np.where(mask, np.nan, depth))

@@ -31,15 +31,15 @@ from surgical_perception.runtime import weights
 
 # The real node, with a model that fails on frames 100 rows high.
 FAILING_NODE = """
-from surgical_perception.perception.mono_depth import MonoDepth
+from surgical_perception.perception.pipeline import Pipeline
 from surgical_perception.ros.main import run_node
 
-def call(self, image, real=MonoDepth.__call__):
+def call(self, image, *others, real=Pipeline.run):
     if len(image) == 100:
         raise RuntimeError("CUDA out of memory")
-    return real(self, image)
+    return real(self, image, *others)
 
-MonoDepth.__call__ = call
+Pipeline.run = call
 run_node("depth_node")
 """
 
