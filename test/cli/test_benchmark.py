@@ -54,9 +54,9 @@ def test_the_peers_do_the_same_job(tmp_path):
     def results(job):
         return [build(trial, rig).run(left, right) for build in methods_of(job, False).values()]
 
-    sgbm, dis, ours = results("stereo")
+    *peers, ours = results("stereo")
     np.testing.assert_array_equal(ours.image, rectified_image(left, rig.left))
-    assert all(np.nanmedian(np.abs(peer / ours.depth - 1)) < 0.02 for peer in (sgbm, dis))
+    assert all(np.nanmedian(np.abs(peer / ours.depth - 1)) < 0.02 for peer in peers) and len(peers) == 3
     sift, ours = results("match")
     shift = np.median(ours.points_b - ours.points_a, axis=0)
     np.testing.assert_allclose(np.median(sift[:, 2:] - sift[:, :2], axis=0), shift, atol=5)
