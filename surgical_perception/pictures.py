@@ -55,6 +55,27 @@ def draw_tracks(
     return picture
 
 
+def draw_anchors(
+    image: np.ndarray,
+    points: np.ndarray,
+    visible: np.ndarray,
+    outlines: np.ndarray,
+    in_front: np.ndarray | None,
+) -> np.ndarray:
+    """Green where seen and orange where only carried along. What the mask `in_front` holds covers them."""
+    picture, thickness = image.copy(), 2 + max(image.shape) // 800
+    rounded = points.clip(-1e4, 2e4).round().astype(np.int32)
+    ends = np.arange(len(points))
+    for outline in set(outlines.tolist()) - {0}:
+        ends[outlines == outline] = np.roll(ends[outlines == outline], -1)
+    steps = np.stack([rounded, rounded[ends]], axis=1)
+    seen = visible | visible[ends]
+    for colour, chosen in (((255, 160, 0), ~seen), ((0, 255, 110), seen)):
+        for part, width in ((outlines > 0, thickness), (outlines == 0, 4 * thickness)):
+            cv2.polylines(picture, list(steps[chosen & part]), False, colour, width, cv2.LINE_AA)
+    return picture if in_front is None else cv2.copyTo(image, in_front.view(np.uint8), picture)
+
+
 def draw_matches(a: np.ndarray, b: np.ndarray, points_a: np.ndarray, points_b: np.ndarray) -> np.ndarray:
     """The images side by side. Partners share a colour, and lines join a few of them."""
     picture, thickness = side_by_side(a, b), 2 + max(a.shape) // 800

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from surgical_perception.cli import (
+    anchors,
     benchmark,
     calibrate,
     check,
@@ -33,6 +34,7 @@ app.command()(check.check)
 app.command()(depth.depth)
 app.command()(match.match)
 app.command()(track.track)
+app.command()(anchors.anchors)
 app.command()(convert.convert)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")

@@ -21,6 +21,8 @@ Backbone = Annotated[
 _WORKING_HELP = "Shrink images to the pixels of a 5:4 one this wide."
 WorkingPx = Annotated[int, Option(help=_WORKING_HELP)]
 DeviceWorkingPx = Annotated[int | None, Option(help=_WORKING_HELP, show_default="640 on a GPU, 384 on a CPU")]
+InstrumentStills = Annotated[Path | None, Option(help="A folder of stills to cut instruments from.")]
+InstrumentMasks = Annotated[Path | None, Option(help="Their masks, under the same names.")]
 Scared = Annotated[Path | None, Option(help="Your copy of SCARED: the folder that holds dataset_1.")]
 Splits = Annotated[Path | None, Option(help="The folder of AF-SfMLearner's lists.", show_default="--scared")]
 Json = Annotated[Path | None, Option(help="Also save the scores as JSON.")]

@@ -39,6 +39,14 @@ class WarpedVideo:
         bent = centred + _BEND_PX * math.sin(5 * share) * waves
         return (bent @ np.array([[cos, sin], [-sin, cos]], np.float32)) / self.zoom(index) + _CENTRE
 
+    def in_frame(self, index: int, origins: np.ndarray) -> np.ndarray:
+        """The inverse of `on_tissue`."""
+        cos, sin = math.cos(_ROLL * index / FRAMES), math.sin(_ROLL * index / FRAMES)
+        back, points = np.array([[cos, -sin], [sin, cos]], np.float32) * self.zoom(index), origins
+        for _ in range(8):  # The bend is so gentle that each step gains a digit.
+            points = points + (origins - self.on_tissue(index, points)) @ back
+        return points.astype(np.float32)
+
     def zoom(self, index: int) -> float:
         return _ZOOM ** (index / FRAMES)
 

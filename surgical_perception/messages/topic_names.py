@@ -13,7 +13,7 @@ TRUTH = "ground_truth"
 TRUE_DEPTH, TRUE_CAMERA, TRUE_POSE = (f"{TRUTH}/{name}" for name in ("depth", "camera_info", "pose"))
 IGNORE_MASK = "ignore_mask"
 WORLD_FRAME = "world"
-_OUTPUT_FOLDERS = ("depth", "relative_depth", "features", "instruments", TRUTH)
+_OUTPUT_FOLDERS = ("depth", "relative_depth", "features", "instruments", "anchors", TRUTH)
 _FIRST_STAMP_NS = 10**9  # ROS takes a time of 0 to mean "not set"
 
 

@@ -1,6 +1,7 @@
 """One pass over a frame, for every output that is wanted."""
 
 from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,15 @@ from surgical_perception.camera.image import check_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.perception import models
+from surgical_perception.perception.anchors.follower import AnchorFollower
+from surgical_perception.perception.anchors.result import Anchors
 from surgical_perception.perception.checks.rig_check import RigChecker
 from surgical_perception.perception.checks.verdict import Check
 from surgical_perception.perception.checks.view_check import ViewChecker
 from surgical_perception.perception.mask_schedule import MaskSchedule
 from surgical_perception.perception.optics import ignored_on, maps_on
 from surgical_perception.perception.stages.frame_pass import FramePass, Inputs, Plan
+from surgical_perception.perception.stages.keyframe_flow import KeyframeFlow
 from surgical_perception.perception.stages.stereo import StereoStage
 from surgical_perception.perception.stages.tracks import TrackStage
 from surgical_perception.perception.track_table import Tracks, TrackTable
@@ -31,6 +35,7 @@ OUTPUTS = {
     "depth": ("depth", "confidence"),
     "tracks": ("tracks",),
     "instruments": ("instruments",),
+    "anchors": ("anchors",),
     "disparity": ("disparity",),
     "mono_depth": ("mono_depth",),
 }
@@ -40,7 +45,7 @@ _STEREO_MAPS = frozenset({"depth", "disparity", "confidence"})
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A field is None unless it was wanted. Arrays are at the input's size, in the rectified left view."""
+    """A field that no output needs is None. Arrays are at the input's size, in the rectified left view."""
 
     image: np.ndarray  # The input array itself if it needs no rectifying.
     check: Check
@@ -51,6 +56,7 @@ class Result:
     mono_depth: Map = None  # The monocular model's depth, also with a rig.
     instruments: Map = None  # bool
     tracks: Tracks | None = None
+    anchors: Anchors | Any = None
 
 
 class Pipeline:
@@ -95,16 +101,19 @@ class Pipeline:
 
         self.min_confidence, self.ignore = min_confidence, ignore
 
-        self._avoids_instruments = "tracks" in self._fields and not track_instruments
+        has_tracks = bool({"tracks", "anchors"} & self._fields)
+        self._avoids_instruments = has_tracks and not track_instruments
         needs = models.Needs(
             depth=bool(self._rig or {"depth", "mono_depth"} & self._fields),
-            instruments=self._avoids_instruments or "instruments" in self._fields,
-            can_go_without=bool(self._rig) or "tracks" in self._fields,
+            instruments=self._avoids_instruments or bool({"instruments", "anchors"} & self._fields),
+            can_go_without=bool(self._rig) or has_tracks,
         )
         mono, self.mono_info, self.missing = self._load_mono(needs, weights, instrument_weights, backbone)
         self._finds_instruments = mono.head is not None
         matcher = models.matcher_network(matcher_weights)
         stereo, tracks = StereoStage(matcher, self.working_px), TrackStage(matcher, self.tracking_px)
+        # A copy, as a CPU packs each layer for one size.
+        self._anchors = AnchorFollower(Runner(KeyframeFlow(deepcopy(matcher)), self.device))
         self.runner = Runner(FramePass(stereo, tracks, mono, track_instruments), self.device, compile=compile)
         self._prepared: set[tuple[Plan, tuple[int, ...]]] = set()
         self.reset()
@@ -137,16 +146,31 @@ class Pipeline:
         return bool(self._rig or (camera and self._left and camera.matches(self._left)))
 
     def reset(self) -> None:
-        """The next frame does not follow the last. Every track ends, and ids go on counting."""
+        """The next frame does not follow the last. Every track ends; anchors stay, and are looked for."""
         self._shape: tuple[int, ...] = ()
         self._table.clear()
         self._mask_schedule = MaskSchedule(every_frame=self.device.type == "cuda")
         self.runner.reset()
         self.rig_checker.reset()
 
+    @property
+    def anchor_count(self) -> int:
+        return len(self._anchors)
+
+    def add_anchors(self, points: Any, *, outline: bool = False, frames_ago: int = 0) -> np.ndarray:
+        """Pins Nx2 pixels of a recent result's image, and returns their ids. One bad point refuses all."""
+        if "anchors" not in self._fields:
+            raise UserError('this pipeline follows no anchors; add "anchors" to its outputs')
+        return self._anchors.add(points, outline, frames_ago)
+
+    def remove_anchors(self, ids: Any = None) -> None:
+        """Without ids, all."""
+        self._anchors.remove(ids)
+
     def close(self) -> None:
         """Stops compiling, and frees the device."""
         self.runner.close()
+        self._anchors.matcher.close()
 
     def __enter__(self) -> "Pipeline":
         return self
@@ -159,6 +183,7 @@ class Pipeline:
 
     def run(self, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Result:
         """Computes only these fields of the result. Without "image", that is the input, rectified or not."""
+        fields = self._with_needs(fields)
         plan = self._begin(left, right, fields)
         if plan.instruments == "find" and self._mask_schedule.may_carry(left, plan):
             plan = replace(plan, instruments="carry")
@@ -170,10 +195,15 @@ class Pipeline:
 
     def prepare(self, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> None:
         """On a GPU, does now what would stall later frames of this size and these fields."""
-        plan = self._begin(left, right, fields)
+        plan = self._begin(left, right, self._with_needs(fields))
         if (plan, left.shape) not in self._prepared:
             self._prepared.add((plan, left.shape))
             self.runner.prepare(plan, self._inputs(plan, left, right))
+
+    def _with_needs(self, fields: Collection[str]) -> Collection[str]:
+        if "anchors" not in fields:
+            return fields
+        return {*fields, "image", "tracks", "uncovered", "instruments", *(["depth"] if self._rig else [])}
 
     def _begin(self, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Plan:
         rig = self._rig
@@ -210,7 +240,7 @@ class Pipeline:
 
     def _run(self, plan: Plan, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Result:
         rig = self._rig
-        wanted = {*fields, "probe", "view_shares", *(["mono_depth"] if plan.mono else [])}
+        wanted = {*fields, "probe", "view_shares", *(["mono_depth"] if plan.mono else [])} - {"anchors"}
         found = self.runner(plan, self._inputs(plan, left, right), wanted)
         if rig and right is not None:
             check = self.rig_checker(rig, (left, right), found["probe"], lambda: self._relief(left, found))
@@ -231,7 +261,16 @@ class Pipeline:
             if "tracks" in found
             else None
         )
-        return Result(image, check, self.is_metric, tracks=tracks, **maps)
+        anchors = None
+        if tracks and "anchors" in fields:
+            surface = None
+            if rig and check.allows_metres:
+                surface = (
+                    rig.left,
+                    np.where(found.get("instruments", False), np.float32("nan"), found["depth"]),
+                )
+            anchors = self._anchors.update(tracks, found["uncovered"], surface)
+        return Result(image, check, self.is_metric, tracks=tracks, anchors=anchors, **maps)
 
     def _inputs(self, plan: Plan, left: Any, right: Any) -> Inputs:
         """With arrays in place of tensors, which the runner uploads."""

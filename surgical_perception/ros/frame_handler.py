@@ -39,6 +39,7 @@ class FrameHandler:
             bool(x.keys() & outputs) for x in (DEPTH_OUTPUTS, FEATURE_OUTPUTS)
         )
         names = ["depth", "instruments"] * self._has_depth + ["tracks"] * self._has_tracks
+        names += ["anchors"] * any("anchors" in output.fields for output in outputs.values())
         self.pipeline = Pipeline(_SOME_RIG if settings.stereo else None, names, **settings.pipeline_options())
         self._tracked_stamp_ns: int | None = None
         report.set_problem("backbone", self.pipeline.missing)

@@ -16,6 +16,9 @@ from std_msgs.msg import Header
 
 from surgical_perception.errors import UserError
 from surgical_perception.messages.topic_names import IGNORE_MASK
+from surgical_perception.ros import anchor_outputs
+from surgical_perception.ros.anchor_input import AnchorInput
+from surgical_perception.ros.anchor_outputs import ANCHOR_OUTPUTS
 from surgical_perception.ros.camera_input import CameraInput, Shot
 from surgical_perception.ros.matching_subscription import MatchingSubscription
 from surgical_perception.ros.node import STOP_LIMIT_S, BaseNode
@@ -45,7 +48,9 @@ class _Arrival:
 class PerceptionNode(BaseNode[ModelParameters]):
     PARAMETERS: ClassVar[type[ModelParameters]] = PerceptionParameters
     # The small messages first, so that they do not wait behind the large ones.
-    OUTPUTS: ClassVar[dict[str, Output]] = FEATURE_OUTPUTS | DEPTH_OUTPUTS | INSTRUMENT_OUTPUTS
+    OUTPUTS: ClassVar[dict[str, Output]] = (
+        FEATURE_OUTPUTS | ANCHOR_OUTPUTS | DEPTH_OUTPUTS | INSTRUMENT_OUTPUTS
+    )
     _worker: Worker[_Arrival] | None = None
 
     def set_up(self) -> None:
@@ -55,6 +60,7 @@ class PerceptionNode(BaseNode[ModelParameters]):
         self._diagnostics = self.advertise(DiagnosticArray, "/diagnostics", depth=10)
         self._camera = CameraInput(self, self.settings, self._report, self._on_shot)
         self._frames = StaticFrames(self)
+        self._anchors = AnchorInput(self, self._report) if anchor_outputs.POINTS in self.OUTPUTS else None
         self._ignore = read_mask(Path(self.settings.ignore).expanduser()) if self.settings.ignore else None
         self._ignore_input = MatchingSubscription(
             self, Image, self.resolve_topic_name(IGNORE_MASK), self._on_ignore
@@ -136,6 +142,9 @@ class PerceptionNode(BaseNode[ModelParameters]):
 
     def _handle(self, arrival: _Arrival, handler: FrameHandler) -> None:
         wanted = self._wanted()
+        if self._anchors:
+            self._anchors.serve(handler.pipeline)
+            wanted |= {anchor_outputs.POINTS} if self._anchors.needs_frames(handler.pipeline) else set()
         if not wanted and arrival.at_s - self._checked_at_s < _IDLE_CHECK_S:
             self._report.count("idle")
             return
@@ -150,6 +159,8 @@ class PerceptionNode(BaseNode[ModelParameters]):
             handler.pipeline.ignore = self._ignore
         messages = handler.messages(frame, header, wanted, self.settings)
         self._report.set_problem("inference", None)
+        if self._anchors:
+            self._anchors.note_frame(header, followed=bool(wanted & ANCHOR_OUTPUTS.keys()))
         for topic, message in messages:
             self._outputs[topic].publish(message)
         if messages:

@@ -21,6 +21,7 @@ from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 from stereo_msgs.msg import DisparityImage
+from visualization_msgs.msg import MarkerArray
 
 from surgical_perception.ros.geometry_messages import camera_info_message
 from surgical_perception.ros.image_messages import image_message
@@ -36,6 +37,7 @@ _TYPES = {
     "points": PointCloud2,
     "matches": PointCloud2,
     "disparity": DisparityImage,
+    "markers": MarkerArray,
 }
 _DEFAULTS = {
     **{
@@ -226,7 +228,8 @@ class Camera:
         for topic in set(topics) - set(self.subscriptions):
 
             def keep(message, topic=topic):
-                self.outputs[self.tick_of(message.header)][topic] = message
+                header = (message.markers[0] if isinstance(message, MarkerArray) else message).header
+                self.outputs[self.tick_of(header)][topic] = message
 
             message_type = _TYPES.get(topic.rpartition("/")[2], Image)
             name = f"{self.node.namespace}/{topic}"

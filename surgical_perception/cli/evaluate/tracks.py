@@ -1,21 +1,24 @@
 """`surgical-perception evaluate tracks`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from surgical_perception.cli.bounds import bounded
-from surgical_perception.cli.options import Backbone, Device, Weights
+from surgical_perception.cli.options import Backbone, Device, InstrumentMasks, InstrumentStills, Weights
 from surgical_perception.errors import UserError
+
+if TYPE_CHECKING:
+    from surgical_perception.evaluation.warped_video import WarpedVideo
 
 _INSTRUMENT_SHARE = (0.06, 0.2)  # of its still
 
 
 def tracks(
     tissue: Annotated[Path, Option(help="A folder of stills to warp.")],
-    stills: Annotated[Path | None, Option(help="A folder of stills to cut instruments from.")] = None,
-    masks: Annotated[Path | None, Option(help="Their masks, under the same names.")] = None,
+    stills: InstrumentStills = None,
+    masks: InstrumentMasks = None,
     videos: Annotated[int, bounded(1, 1000, "How many, of 150 frames each.")] = 4,
     peers: Annotated[bool, Option(help="Run OpenCV's KLT too.")] = True,
     weights: Weights = None,
@@ -26,11 +29,20 @@ def tracks(
 
     Example: surgical-perception evaluate tracks --tissue stills --stills tools --masks tool_masks
     """
-    import numpy as np
-
     from surgical_perception import Tracker
     from surgical_perception.cli.display import print_means, track
-    from surgical_perception.evaluation.tracks import TrackScore, klt_follower, our_follower, score_tracks
+    from surgical_perception.evaluation.tracks import klt_follower, our_follower, score_tracks
+
+    made = warped_videos(tissue, stills, masks, videos)
+    tracker = Tracker(weights=weights, backbone=backbone, device=device)
+    scores = {("ours",): [score_tracks(our_follower(tracker), video) for video in track(made, "ours")]}
+    if peers:
+        scores["KLT",] = [score_tracks(klt_follower(), video) for video in track(made, "KLT")]
+    print_means("Tracks over 30 frames old", ("method",), scores)
+
+
+def warped_videos(tissue: Path, stills: Path | None, masks: Path | None, count: int) -> list["WarpedVideo"]:
+    """Of tissue and instruments that are spread evenly over the folders."""
     from surgical_perception.evaluation.warped_video import WarpedVideo
     from surgical_perception.sources.masked_stills import find_masked_stills
     from surgical_perception.training.stills import read_stills
@@ -43,14 +55,12 @@ def tracks(
         instruments = [x for x in read if _INSTRUMENT_SHARE[0] < (x[1] > 0).mean() < _INSTRUMENT_SHARE[1]]
         if not instruments:
             raise UserError(f"no mask in {masks} covers 6 to 20% of its still; give others")
-    tracker = Tracker(weights=weights, backbone=backbone, device=device)
-    scores: dict[tuple[str], list[TrackScore]] = {}
-    for seed, share in enumerate(track((np.arange(videos) + 0.5) / videos, "videos")):
-        instrument = instruments[int(share * len(instruments))] if instruments else None
-        video = WarpedVideo(images[int(share * len(images))], instrument, seed=seed)
-        for name, follow in {
-            "ours": our_follower(tracker),
-            **({"KLT": klt_follower()} if peers else {}),
-        }.items():
-            scores.setdefault((name,), []).append(score_tracks(follow, video))
-    print_means("Tracks over 30 frames old", ("method",), scores)
+    shares = ((index + 0.5) / count for index in range(count))
+    return [
+        WarpedVideo(
+            images[int(share * len(images))],
+            instruments[int(share * len(instruments))] if instruments else None,
+            seed=seed,
+        )
+        for seed, share in enumerate(shares)
+    ]

@@ -46,6 +46,7 @@ class Outputs(NamedTuple):
     view_shares: Tensor | None = None
     instruments: Tensor | None = None
     tracks: Tensor | None = None  # (N, 5): x, y, the score, and x and y in the right eye
+    uncovered: Tensor | None = None  # (h, w), small: 1 where an anchor can be seen
 
 
 class State(NamedTuple):
@@ -95,5 +96,6 @@ class FramePass(nn.Module):
             (points, scores), tracks = self.tracks(left, motion, tissue, inputs.slots, state.tracks)
             state = state._replace(tracks=tracks)
             there = stereo.in_right_eye(found, geometry, points, left.shape) if found else points * torch.nan
-            outputs = outputs._replace(tracks=torch.cat([points, scores[:, None], there], dim=1))
+            rows = torch.cat([points, scores[:, None], there], dim=1)
+            outputs = outputs._replace(tracks=rows, uncovered=masks.uncovered(logits)[0, 0])
         return outputs, state

@@ -45,6 +45,11 @@ class Masks:
         """Patches that are larger than a glint."""
         return dilate(erode((self._grey > 0.97).float(), 3), 3)
 
+    def uncovered(self, instruments: Tensor | None) -> Tensor:
+        """The field, less the instruments' logits."""
+        field = enlarge_nearest(self.field, self._grey.shape[2:])
+        return field if instruments is None else field * (enlarge(instruments, field.shape[2:]) < 0)
+
     def tissue(self, instruments: Tensor | None = None) -> Tensor:
         """Where a feature may lie: not on the border, a highlight, graphics or the instruments' logits."""
         grey, colour = self._grey, halve(halve(self._view.colour(self._size)))

@@ -1,0 +1,1 @@
+"""Points that a user pins on tissue."""

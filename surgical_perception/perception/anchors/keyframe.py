@@ -1,0 +1,113 @@
+"""An earlier view that anchors were seen in, and finding it again."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from surgical_perception.camera.limits import MAX_ANCHORS
+from surgical_perception.camera.working_size import working_size
+from surgical_perception.perception.anchors.local_fit import fit_affine, fit_locally, transformed
+from surgical_perception.perception.stages.keyframe_flow import Views
+from surgical_perception.runtime.runner import Runner
+
+_MATCH_PX = 256
+_SURE_LOGIT = 2.0
+_GRID_PX, _MIN_MATCHES = 24, 15
+_PATCH_PX, _MAX_REFINING_PX = 21, 3.0
+_MAX_ODD_PX = 7.0  # from where the tissue around it would be
+
+
+class Sight(NamedTuple):
+    """A frame, at the size that anchors are followed at."""
+
+    grey: np.ndarray
+    clear: np.ndarray  # bool, at any size: in the field, and not under an instrument
+
+    def is_clear(self, points: np.ndarray) -> np.ndarray:
+        size = np.array(self.clear.shape[::-1])
+        cells = np.floor((points + 0.5) * size / self.grey.shape[::-1]).astype(int)
+        x, y = cells.clip(0, size - 1).T
+        return ((cells >= 0) & (cells < size)).all(1) & self.clear[y, x]
+
+
+class Found(NamedTuple):
+    """A row for each slot that was asked for."""
+
+    points: np.ndarray
+    chances: np.ndarray  # 0 where it was not seen itself, but placed by the tissue around it
+
+
+@dataclass(eq=False)
+class Keyframe:
+    sight: Sight
+    number: int  # of its frame
+
+    def __post_init__(self) -> None:
+        self.points = np.full((MAX_ANCHORS, 2), np.nan, np.float32)  # by slot
+        self.shows = np.zeros(MAX_ANCHORS, bool)  # The others were hidden, or came later.
+        self.to_now = np.eye(3)  # roughly
+        self.misses, self.tried_at = 0, -1
+
+    def find(self, matcher: Runner, now: Sight, slots: np.ndarray) -> Found | None:
+        """None if this view is not recognised."""
+        size = now.grey.shape[1], now.grey.shape[0]
+        guess = self._guess(np.array(size) / 2)
+        turned = cv2.warpAffine(self.sight.grey, guess[:2], size)
+        small = working_size(now.grey.shape, _MATCH_PX)[::-1]
+        views = (_shrunk(grey, small)[..., None] for grey in (turned, now.grey))
+        flow = matcher(None, Views(*views), ["flow"])["flow"]
+
+        grid = np.mgrid[_GRID_PX // 2 : size[0] : _GRID_PX, _GRID_PX // 2 : size[1] : _GRID_PX]
+        places = grid.reshape(2, -1).T.astype(np.float32)
+        places = places[self.sight.is_clear(places)]
+        origins = np.vstack([places, self.points[slots]])
+        starts = transformed(guess, origins)
+        cells = ((starts + 0.5) * flow.shape[1::-1] / size - 0.5).astype(np.float32)
+        rows = cv2.remap(flow, cells[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+        ends = (starts + rows[:, :2] * size / small).astype(np.float32)
+        sure = (rows[:, 2] > _SURE_LOGIT) & now.is_clear(ends) & ((starts >= 0) & (starts < size)).all(1)
+        matched = np.flatnonzero(sure[: len(places)])
+        if len(matched) < _MIN_MATCHES:
+            self.misses += 1
+            return None
+        self.misses, self.to_now = 0, fit_affine(origins[matched], ends[matched])
+
+        points = fit_locally(origins[matched], ends[matched], self.points[slots]).astype(np.float32)
+        starts, ends, logits, sure = (x[len(places) :] for x in (starts, ends, rows[:, 2], sure))
+        seen = sure & self.shows[slots] & (np.hypot(*(ends - points).T) < _MAX_ODD_PX)
+        if seen.any():
+            points[seen] = _refined(turned, now.grey, starts[seen], ends[seen])
+        return Found(points, seen / (1 + np.exp(-logits)))
+
+    def _guess(self, centre: np.ndarray) -> np.ndarray:
+        """The network bears shifts, but little roll. Once lost, the scope may come back with any."""
+        if self.misses < 2 or self.misses % 2 == 0:
+            return self.to_now
+        turn = self.misses // 2 % 12
+        degrees = 0 if turn % 2 else (0, 45, -45, 90, -90, 180)[turn // 2]
+        roll = np.degrees(np.arctan2(self.to_now[0, 1], self.to_now[0, 0])) * (turn % 4 == 1)
+        return np.vstack([cv2.getRotationMatrix2D(tuple(centre), degrees + roll, 1), [0, 0, 1]])
+
+
+def _shrunk(grey: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    # INTER_AREA is fast only by whole factors.
+    return cv2.resize(cv2.resize(grey, (2 * size[0], 2 * size[1])), size, interpolation=cv2.INTER_AREA)
+
+
+def _refined(then: np.ndarray, now: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """By Lucas-Kanade, where there is texture and it stays near."""
+    then, now = (cv2.addWeighted(x, 2, cv2.blur(x, (15, 15)), -2, 128) for x in (then, now))  # no light
+    found, status, _ = cv2.calcOpticalFlowPyrLK(
+        then,
+        now,
+        starts,
+        ends.copy(),
+        winSize=(_PATCH_PX, _PATCH_PX),
+        maxLevel=0,
+        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 5, 0.05),
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+    )
+    holds = (status[:, 0] > 0) & (np.hypot(*(found - ends).T) < _MAX_REFINING_PX)
+    return np.where(holds[:, None], found, ends)
