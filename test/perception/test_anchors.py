@@ -10,7 +10,7 @@ from surgical_perception import Pipeline, UserError
 from surgical_perception.evaluation.warped_video import WarpedVideo
 from surgical_perception.perception.anchors.local_fit import fit_locally
 
-POINTS = np.float32([[100, 60], [60, 150], [150, 100], [200, 60]])
+POINTS = np.float32([[100, 60], [60, 150], [150, 100], [230, 40]])
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +99,7 @@ def test_a_rig_gives_metres_and_distances(swing, device):
     source, frames = swing
     pipeline = Pipeline(source.rig, ["anchors"], device)
     first = pipeline(frames[0].image, frames[0].right)
-    pixels = np.array([[100, 80], [230, 70]])
+    pixels = np.array([[100, 80], [150, 190]])
     assert not first.instruments[tuple(pixels.T[::-1])].any()
     ids = pipeline.add_anchors(pixels)
     for frame in frames[1:]:

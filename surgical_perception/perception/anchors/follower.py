@@ -133,20 +133,23 @@ class AnchorFollower:
         self._chances[slots[seen]] = found.chances[seen]
 
     def _keep_if_new(self, now: Sight, slots: np.ndarray) -> None:
-        """A keyframe is made when the newest one is losing sight of the anchors."""
+        """A keyframe is made when the newest one lacks a visible anchor, or is losing sight of them."""
         if not self._keyframes or self._number - (newest := self._keyframes[-1]).number < _KEYFRAME_GAP:
             return
         visible = slots[self._unseen[slots] <= _TRUSTED_FRAMES]
-        fading = (
-            (self._chances[visible] < _FADING_CHANCE) | ~newest.shows[visible] | (self._unseen[visible] > 1)
-        )
-        if len(visible) and fading.mean() > _FADING_SHARE:
-            keyframe = self._new_keyframe(now, self._number)
-            keyframe.points[slots], keyframe.shows[visible] = self._points[slots], True
+        fading = (self._chances[visible] < _FADING_CHANCE) | (self._unseen[visible] > 1)
+        if np.count_nonzero(fading) > _FADING_SHARE * len(visible) or not newest.shows[visible].all():
+            self._new_keyframe(now, self._number)
             self._forget_a_keyframe()
 
     def _new_keyframe(self, sight: Sight, number: int) -> Keyframe:
         keyframe = Keyframe(sight, number)
+        if number == self._number:
+            used = self._ids > 0
+            keyframe.points[used], keyframe.shows = (
+                self._points[used],
+                used & (self._unseen <= _TRUSTED_FRAMES),
+            )
         self._keyframes = sorted([*self._keyframes, keyframe], key=lambda x: x.number)
         return keyframe
 

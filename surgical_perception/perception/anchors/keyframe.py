@@ -13,7 +13,8 @@ from surgical_perception.perception.stages.keyframe_flow import Views
 from surgical_perception.runtime.runner import Runner
 
 _MATCH_PX = 256
-_SURE_LOGIT = 2.0
+_SURE_LOGIT, _BEYOND_DOUBT_LOGIT = 2.0, 4.0
+_MIN_LIKENESS = 0.45  # The network alone may see through a small cover, by the tissue around it.
 _GRID_PX, _MIN_MATCHES = 24, 15
 _PATCH_PX, _MAX_REFINING_PX = 21, 3.0
 _MAX_ODD_PX = 7.0  # from where the tissue around it would be
@@ -78,7 +79,9 @@ class Keyframe:
         starts, ends, logits, sure = (x[len(places) :] for x in (starts, ends, rows[:, 2], sure))
         seen = sure & self.shows[slots] & (np.hypot(*(ends - points).T) < _MAX_ODD_PX)
         if seen.any():
-            points[seen] = _refined(turned, now.grey, starts[seen], ends[seen])
+            ends[seen], likeness = _refined(turned, now.grey, starts[seen], ends[seen])
+            seen[seen] = (likeness > _MIN_LIKENESS) | (logits[seen] > _BEYOND_DOUBT_LOGIT)
+            points[seen] = ends[seen]
         return Found(points, seen / (1 + np.exp(-logits)))
 
     def _guess(self, centre: np.ndarray) -> np.ndarray:
@@ -96,8 +99,10 @@ def _shrunk(grey: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return cv2.resize(cv2.resize(grey, (2 * size[0], 2 * size[1])), size, interpolation=cv2.INTER_AREA)
 
 
-def _refined(then: np.ndarray, now: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """By Lucas-Kanade, where there is texture and it stays near."""
+def _refined(
+    then: np.ndarray, now: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ends by Lucas-Kanade, where there is texture and it stays near, and the patches' correlation."""
     then, now = (cv2.addWeighted(x, 2, cv2.blur(x, (15, 15)), -2, 128) for x in (then, now))  # no light
     found, status, _ = cv2.calcOpticalFlowPyrLK(
         then,
@@ -110,4 +115,12 @@ def _refined(then: np.ndarray, now: np.ndarray, starts: np.ndarray, ends: np.nda
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     holds = (status[:, 0] > 0) & (np.hypot(*(found - ends).T) < _MAX_REFINING_PX)
-    return np.where(holds[:, None], found, ends)
+    ends = np.where(holds[:, None], found, ends)
+    return ends, (_patches(then, starts) * _patches(now, ends)).sum(1)
+
+
+def _patches(detail: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Of unit length."""
+    offsets = np.mgrid[-8:9:2, -8:9:2].reshape(2, -1).T.astype(np.float32)
+    patches = cv2.remap(detail, points[:, None] + offsets, None, cv2.INTER_LINEAR) - np.float32(128)
+    return patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-3)
