@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/surgical-perception demo
 
 test: .venv/.test-tools
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadgroup
 
 lint: .venv/.test-tools
 	$(BIN)/ruff check .

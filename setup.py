@@ -53,6 +53,7 @@ setup(
             "onnxscript",
             "psutil",
             "pytest",
+            "pytest-xdist",
             "transformers>=4.40",
         ],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
