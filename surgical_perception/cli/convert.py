@@ -52,7 +52,9 @@ def convert(
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:  # nohup ignores SIGHUP
             signal.signal(number, lambda received, _: sys.exit(128 + received))
-    frames = open_source(source, stereo=source == "rendered", truth=truth, **camera_options(context))
+    frames = open_source(
+        source, stereo=source.partition(":")[0] == "rendered", truth=truth, **camera_options(context)
+    )
     if frames.camera.problem and calibration:
         raise UserError(frames.camera.problem)
     if frames.camera.problem:

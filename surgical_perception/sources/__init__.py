@@ -35,6 +35,10 @@ def open_source(source: str | Path, stereo: bool = False, truth: bool = False, *
         # Two eyes take twice as long to render, so they make a shorter swing.
         scene = RenderedSource(frame_count=16, stereo=True, reach=0.4) if stereo else RenderedSource()
         return Source(scene, camera_options)
+    if str(source).startswith("rendered:"):
+        from surgical_perception.sources.rendered_operation import RenderedOperation
+
+        return Source(RenderedOperation.named(str(source), stereo), camera_options)
     path, choice = Path(source).expanduser(), ""
     if not path.exists() and (chosen := re.fullmatch(r"(.+):(/[\w/,]*)", str(path))):
         path, choice = Path(chosen[1]), chosen[2]

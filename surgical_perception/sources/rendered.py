@@ -28,6 +28,7 @@ class RenderedSource(Recording):
 
     rate_hz = 25.0
     has_truth = reads_truth = True  # it comes with the image
+    _to_and_fro = True
 
     def __init__(
         self,
@@ -60,18 +61,25 @@ class RenderedSource(Recording):
     def __iter__(self) -> Iterator[Frame]:
         camera = Camera.of_rig(self.rig) if self.is_stereo else Camera(self.calibration)
         for index in range(self.frame_count):
-            place = min(index, self.frame_count - index)
-            if place not in self._rendered:
-                self._rendered[place] = self._render(
-                    -self._reach * math.cos(2 * math.pi * place / self.frame_count)
-                )
-            image, right, depth_m, pose = self._rendered[place]
+            place = self._place(index)
+            image, right, depth_m, pose = views = self._rendered.get(place) or self._render(place)
+            if self._to_and_fro:
+                self._rendered[place] = views
             yield Frame(image, index / self.rate_hz, f"{index:06d}", right, depth_m, pose, camera=camera)
 
-    def _render(self, swing: float) -> tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray]:
+    def _place(self, index: int) -> int:
+        return min(index, self.frame_count - index) if self._to_and_fro else index
+
+    def _pose_scene(self, place: int) -> Tensor:
+        """Moves what moves in the scene, and returns the camera's pose."""
+        swing = -self._reach * math.cos(2 * math.pi * place / self.frame_count)
         pose = torch.eye(4)
         pose[:3, :3] = rotation(torch.tensor([0.01, -0.035, 0.02]) * swing)
         pose[:3, 3] = torch.tensor([0.07 * swing, 0.02 * swing**2, 0.04 * swing])
+        return pose
+
+    def _render(self, place: int) -> tuple[np.ndarray, np.ndarray | None, np.ndarray, np.ndarray]:
+        pose = self._pose_scene(place)
         left = self._scene.render(self._rays[0], pose[None])
         right = None
         if self.is_stereo:

@@ -33,6 +33,10 @@ class Anatomy:
         along = slices * (2 / (self.volume.shape[2] - 1)) - 1
         return sample_volume(self.volume, torch.cat([across, along[:, None]], dim=1)[None], "border")[0]
 
+    def at_rest(self, points: Tensor) -> Tensor:
+        """Where the tissue at points (..., 3) lies when nothing moves it. Its texture is fixed to that."""
+        return points
+
 
 def random_anatomy(dice: Dice, tan_half_fov: Tensor, lumen: bool) -> Anatomy:
     spread = torch.full_like(tan_half_fov, 1.3) if lumen else 0.85 * tan_half_fov + 0.15

@@ -33,8 +33,8 @@ class Scenes:
         instrument_share: float = 0.5,
     ) -> None:
         self._tan_half_fov = tan_half_fov[:, None, None]
-        self._anatomy = random_anatomy(dice, tan_half_fov, lumen)
-        self._instruments = random_instruments(dice, self._anatomy, tan_half_fov, instrument_share)
+        self.anatomy = random_anatomy(dice, tan_half_fov, lumen)
+        self.instruments = random_instruments(dice, self.anatomy, tan_half_fov, instrument_share)
         choice = dice.index(len(tiles), MATERIALS)
         # Where neighbours share one tissue, only shape and light tell them apart.
         shared = dice.uniform(0, 1, MATERIALS) < (0.85 if lumen else dice.uniform(0, 0.9, 1))
@@ -57,14 +57,16 @@ class Scenes:
         local = F.normalize(F.pad(rays, (0, 1), value=1), dim=-1)
         origins, directions = pose[:, None, :3, 3], local @ pose[:, :3, :3].mT
 
-        to_tissue = march(self._anatomy, origins, directions)[..., None]
-        to_steel, steel_normal, finish = self._instruments.intersect(origins, directions)
+        to_tissue = march(self.anatomy, origins, directions)[..., None]
+        to_steel, steel_normal, finish = self.instruments.intersect(origins, directions)
         is_steel = to_steel[..., None] < to_tissue
         distance = torch.where(is_steel, to_steel[..., None], to_tissue)
         points = origins + directions * distance
 
-        surface = surface_at(self._anatomy, points)
-        albedo, normal, gloss = self._materials.at(points, surface, pixel_angle * distance)
+        surface = surface_at(self.anatomy, points)
+        albedo, normal, gloss = self._materials.at(
+            self.anatomy.at_rest(points), surface, pixel_angle * distance
+        )
         metallic = finish[..., 3:]
         # Steel mirrors the tissue around it and carries its stains.
         stains = (albedo / albedo.mean(dim=1, keepdim=True).amax(-1, keepdim=True)) ** (0.08 + 0.3 * metallic)
