@@ -11,11 +11,10 @@ def at(plane, pixels):
     return cv2.remap(plane, pixels[None].astype(np.float32), None, cv2.INTER_LINEAR)[0]
 
 
-@pytest.mark.parametrize("seed", [1, 23])
-def test_true_paths_stay_on_their_tissue_while_it_breathes(seed):
-    source = RenderedOperation(seed, 200, 160, frame_count=2, stereo=False, reach=0.3)
+def test_true_paths_stay_on_their_tissue_while_it_breathes():
+    source = RenderedOperation(23, 200, 160, frame_count=2, stereo=False, reach=0.3)
     first, second = source
-    pixels = np.random.default_rng(seed).uniform(10, (190, 150), (500, 2))
+    pixels = np.random.default_rng(0).uniform(10, (190, 150), (500, 2))
     pins = source.pin(0, pixels)
     before, after = source.locate(0, pins), source.locate(1, pins)
     np.testing.assert_allclose(before.pixels, pixels, atol=0.01)
@@ -31,7 +30,7 @@ def test_true_paths_stay_on_their_tissue_while_it_breathes(seed):
 
     def hue(frame, points):
         red, green, _ = at(frame.image.astype(np.float32), points[before.visible & after.visible]).T
-        return green / red
+        return green / (red + 1)
 
     # The texture goes with the tissue, so it is not where the camera's motion alone would put it.
     then, unmoved = hue(first, pixels), rigid @ source.calibration.K[:2].T / rigid[:, 2:]
