@@ -12,7 +12,7 @@ import numpy as np
 
 from surgical_perception.benchmarks.measurement import Trial
 from surgical_perception.camera.lens import rectified_image
-from surgical_perception.camera.limits import CPU_WORKING_PX, WORKING_PX
+from surgical_perception.camera.limits import CPU_WORKING_PX, MAX_ANCHORS, WORKING_PX
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.camera.working_size import working_size
 from surgical_perception.evaluation.match_peers import corners, equalised, klt_step, sift
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from surgical_perception.runtime.runner import Runner
 
 _SGBM_DISPARITIES = 96
-# Only "all" keeps features off instruments, since no peer does that work.
+# Features keep off instruments only in jobs that ask for those, since no peer does that work.
 _OUTPUTS = {
     "mono": ["depth"],
     "mask": ["depth", "instruments"],
@@ -30,6 +30,7 @@ _OUTPUTS = {
     "both": ["depth", "tracks"],
     "all": ["depth", "tracks", "instruments"],
     "track": ["tracks"],
+    "anchors": ["depth", "tracks", "instruments", "anchors"],
 }
 
 
@@ -50,6 +51,7 @@ def peers_of(job: str) -> dict[str, Builder]:
         "stereo": stereo | {f"SGBM at {CPU_WORKING_PX} px": partial(_stereo, _sgbm, px=CPU_WORKING_PX)},
         "both": {"SGBM": stereo["SGBM"], "DIS and KLT": _dis_and_klt},
         "all": {"SGBM": stereo["SGBM"]},
+        "anchors": {"without anchors": partial(_ours, "all", False)},
         "match": {"SIFT": _sift},
         "track": {"KLT": _klt},
     }[job]  # type: ignore[return-value]
@@ -75,11 +77,18 @@ def _ours(job: str, compiled: bool, trial: Trial, rig: StereoCalibration) -> Met
         from surgical_perception.benchmarks.untrained import untrained_pipeline
 
         kind = untrained_pipeline(trial.dino_size)
-    outputs, has_rig = _OUTPUTS[job], job in ("stereo", "both", "all")
+    outputs, has_rig = _OUTPUTS[job], job not in ("mono", "mask", "track")
+    everywhere = "instruments" not in outputs
     pipeline = kind(
-        rig if has_rig else None, outputs, trial.device, compile=compiled, track_instruments=job != "all"
+        rig if has_rig else None, outputs, trial.device, compile=compiled, track_instruments=everywhere
     )
-    return Method(pipeline if has_rig else lambda left, _: pipeline(left), pipeline.runner)
+
+    def run(left: np.ndarray, right: np.ndarray) -> None:
+        result = pipeline(left, right if has_rig else None)
+        if job == "anchors" and not pipeline.anchor_count and result.tracks:
+            pipeline.add_anchors(np.resize(result.tracks.points, (MAX_ANCHORS, 2)))
+
+    return Method(run, pipeline.runner)
 
 
 def _paper(trial: Trial, _: StereoCalibration, compiled: bool = False) -> Method:

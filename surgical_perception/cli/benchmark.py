@@ -43,6 +43,7 @@ class Job(str, Enum):
     both = "both"
     all = "all"
     mask = "mask"
+    anchors = "anchors"
 
 
 class Interface(str, Enum):
@@ -55,6 +56,7 @@ _INTERFACES = {
     Job.both: (Interface.python, Interface.ros),
     Job.all: (Interface.python, Interface.ros),
     Job.mask: (Interface.python,),
+    Job.anchors: (Interface.python,),
 }
 
 
@@ -62,7 +64,8 @@ def benchmark(
     jobs: Annotated[
         list[Job] | None,
         Argument(
-            help="What to time. both: stereo and tracks. all: with instruments. mask: mono with them.",
+            help="What to time. both: stereo and tracks. all: with instruments. mask: mono with them. "
+            "anchors: all, with 1024 anchors.",
             show_default="all",
         ),
     ] = None,
