@@ -42,7 +42,7 @@ def _encode(path: Path, first: np.ndarray, rate_hz: float) -> Generator[None, np
     period_s = Fraction(1 / min(max(rate_hz, 0.1), 1000)).limit_denominator(_MAX_TICKS_A_SECOND)
     with whole_file(path) as partial, av.open(str(partial.absolute()), "w") as container:
         stream = container.add_stream("mpeg4", 1 / period_s, options={"qmin": "3", "qmax": "3"})
-        stream.height, stream.width = first.shape[:2]
+        stream.codec_context.height, stream.codec_context.width = first.shape[:2]
         picture: np.ndarray | None = first
         while picture is not None:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class VideoSource(Recording):
         converter, first_s = VideoReformatter(), None
         for index, picture in enumerate(self._pictures()):
             # Raw streams have no times of their own.
-            time_s = index / self.rate_hz if picture.pts is None else picture.time
+            time_s = index / self.rate_hz if picture.time is None else picture.time
             first_s = time_s if first_s is None else first_s
             if wanted is None or index in wanted:
                 rgb = converter.reformat(picture, format="rgb24", interpolation="BICUBIC").to_ndarray()
@@ -90,18 +90,20 @@ class VideoSource(Recording):
             file = self._path.open("rb")
         except OSError as error:
             raise UserError(f"cannot read the video {self._path}: {error.strerror}") from error
+        # Before 19, which needs Python 3.11, PyAV must be told to put up with tags that are not UTF-8.
+        lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
         with file:
             try:
-                container = av.open(file, "r", options=_OPEN_OPTIONS, metadata_errors="ignore")
+                container = av.open(file, "r", options=_OPEN_OPTIONS, **lenient)
             except (av.FFmpegError, OSError) as error:
                 raise unusable from error
             with container:
                 stream = next(iter(container.streams.video), None)
                 if stream is None or not stream.codec_context or stream.codec_context.name in _TEXT_CODECS:
                     raise unusable
-                self._check_size(stream.width, stream.height)
+                self._check_size(stream.codec_context.width, stream.codec_context.height)
                 stream.codec_context.options = dict(_DECODER_OPTIONS)
-                stream.thread_type = "AUTO"
+                stream.codec_context.thread_type = "AUTO"
                 yield container, stream
 
     def _check_size(self, width: int, height: int) -> None:

@@ -40,6 +40,12 @@ def test_a_trimmed_clip_gives_its_frames(data):
     assert len(list(source)) == source.frame_count == 12
 
 
+def test_a_tag_that_is_not_utf_8_is_no_damage(tmp_path):
+    path = write(tmp_path / "a.mkv")
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"caf\xe9"))
+    assert numbers(VideoSource(path)) == list(range(20))
+
+
 def test_an_edit_list_hides_frames(tmp_path):
     source = VideoSource(write(tmp_path / "a.mp4", range(-8, 12)))
     assert numbers(source) == list(range(8, 20)) and source.frame_count == 12
