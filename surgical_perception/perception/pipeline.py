@@ -22,6 +22,7 @@ from surgical_perception.perception.checks.verdict import Check
 from surgical_perception.perception.checks.view_check import ViewChecker
 from surgical_perception.perception.mask_schedule import MaskSchedule
 from surgical_perception.perception.optics import ignored_on, maps_on
+from surgical_perception.perception.pose.odometry import Odometry
 from surgical_perception.perception.stages.frame_pass import FramePass, Inputs, Plan
 from surgical_perception.perception.stages.keyframe_flow import KeyframeFlow
 from surgical_perception.perception.stages.stereo import StereoStage
@@ -36,6 +37,7 @@ OUTPUTS = {
     "tracks": ("tracks",),
     "instruments": ("instruments",),
     "anchors": ("anchors",),
+    "pose": ("pose",),
     "disparity": ("disparity",),
     "mono_depth": ("mono_depth",),
 }
@@ -57,6 +59,9 @@ class Result:
     instruments: Map = None  # bool
     tracks: Tracks | None = None
     anchors: Anchors | Any = None
+    pose: Map = None  # 4x4: the rectified left camera in the first view's frame, in metres. None when lost.
+    pose_covariance: Map = None  # 6x6: of its position, and of turns about that frame's axes
+    pose_problem: str | None = None  # Why there is no pose.
 
 
 class Pipeline:
@@ -101,11 +106,11 @@ class Pipeline:
 
         self.min_confidence, self.ignore = min_confidence, ignore
 
-        has_tracks = bool({"tracks", "anchors"} & self._fields)
+        has_tracks = bool({"tracks", "anchors", "pose"} & self._fields)
         self._avoids_instruments = has_tracks and not track_instruments
         needs = models.Needs(
             depth=bool(self._rig or {"depth", "mono_depth"} & self._fields),
-            instruments=self._avoids_instruments or bool({"instruments", "anchors"} & self._fields),
+            instruments=self._avoids_instruments or bool({"instruments", "anchors", "pose"} & self._fields),
             can_go_without=bool(self._rig) or has_tracks,
         )
         mono, self.mono_info, self.missing = self._load_mono(needs, weights, instrument_weights, backbone)
@@ -146,7 +151,15 @@ class Pipeline:
         return bool(self._rig or (camera and self._left and camera.matches(self._left)))
 
     def reset(self) -> None:
-        """The next frame does not follow the last. Every track ends; anchors stay, and are looked for."""
+        """The next frame does not follow the last, and is the pose's origin. Anchors stay."""
+        self.reset_origin()
+        self._end_tracks()
+
+    def reset_origin(self) -> None:
+        """The next view that can give a pose is its origin."""
+        self._odometry = Odometry(self._rig) if self._rig else None
+
+    def _end_tracks(self) -> None:
         self._shape: tuple[int, ...] = ()
         self._table.clear()
         self._mask_schedule = MaskSchedule(every_frame=self.device.type == "cuda")
@@ -190,7 +203,7 @@ class Pipeline:
         try:
             return self._run(plan, left, right, fields)
         except BaseException:  # The next frame must not follow a half-done one.
-            self.reset()
+            self._end_tracks()
             raise
 
     def prepare(self, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> None:
@@ -201,6 +214,8 @@ class Pipeline:
             self.runner.prepare(plan, self._inputs(plan, left, right))
 
     def _with_needs(self, fields: Collection[str]) -> Collection[str]:
+        if "pose" in fields:
+            fields = {*fields, "image", "tracks", "uncovered", "instruments"}
         if "anchors" not in fields:
             return fields
         return {*fields, "image", "tracks", "uncovered", "instruments", *(["depth"] if self._rig else [])}
@@ -209,6 +224,10 @@ class Pipeline:
         rig = self._rig
         if rig and right is None:
             raise UserError("there is a stereo rig, so give the left and the right image")
+        if "pose" in fields and not rig:
+            raise UserError(
+                "the pose needs a stereo rig; give StereoCalibration.load(...) as the calibration"
+            )
         if right is not None and not rig:
             raise UserError("a right image needs a rig; give StereoCalibration.load(...) as the calibration")
         check_image(left, self._left)
@@ -222,7 +241,7 @@ class Pipeline:
         if not 0 <= self.min_confidence < 1:
             raise UserError(f"min_confidence must be from 0 to below 1, not {self.min_confidence}")
         if left.shape != self._shape:
-            self.reset()
+            self._end_tracks()
             self._shape = left.shape
         has_tracks = "tracks" in fields
         finds = self._finds_instruments and (
@@ -240,7 +259,10 @@ class Pipeline:
 
     def _run(self, plan: Plan, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Result:
         rig = self._rig
-        wanted = {*fields, "probe", "view_shares", *(["mono_depth"] if plan.mono else [])} - {"anchors"}
+        wanted = {*fields, "probe", "view_shares", *(["mono_depth"] if plan.mono else [])} - {
+            "anchors",
+            "pose",
+        }
         found = self.runner(plan, self._inputs(plan, left, right), wanted)
         if rig and right is not None:
             check = self.rig_checker(rig, (left, right), found["probe"], lambda: self._relief(left, found))
@@ -270,6 +292,8 @@ class Pipeline:
                     np.where(found.get("instruments", False), np.float32("nan"), found["depth"]),
                 )
             anchors = self._anchors.update(tracks, found["uncovered"], surface)
+        if tracks and self._odometry and "pose" in fields:
+            maps |= self._odometry.update(tracks, found.get("instruments"))._asdict()
         return Result(image, check, self.is_metric, tracks=tracks, anchors=anchors, **maps)
 
     def _inputs(self, plan: Plan, left: Any, right: Any) -> Inputs:

@@ -1,0 +1,1 @@
+"""The camera's pose, by stereo odometry on tissue."""
