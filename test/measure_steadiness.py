@@ -1,8 +1,11 @@
-"""Overloads both nodes for minutes, with a camera that restarts, broken frames and a stalled subscriber.
+"""Overloads perception_node for minutes, with every output wanted and anchors set.
+
+The camera restarts, broken frames come, and a subscriber stalls.
 
 python test/measure_steadiness.py --minutes 10 --size 1280x1024 --device cpu --mode stereo
 
-Latency runs from the camera's publish to this process's callback. The status is 1 if an account is wrong.
+Latency runs from the camera's publish to this process's callback. The status is 1 if an account is wrong,
+or an anchor is gone.
 """
 
 import argparse
@@ -11,7 +14,8 @@ import signal
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -43,8 +47,34 @@ def write_bag(folder, options):
     return (rig, views) if stereo else (rig.left, views[0])
 
 
+def want_every_output(ros):
+    """Returns the count of each topic's messages, which grows while `ros` spins."""
+    from surgical_perception.ros.perception_node import PerceptionNode
+
+    counts = Counter()
+    for topic, output in PerceptionNode.OUTPUTS.items():
+        name = topic if topic.startswith("/") else f"{_NAMESPACE}/{topic}"
+        ros.create_subscription(output.kind, name, lambda _, x=topic: counts.update([x]), 5, raw=True)
+    return counts
+
+
+def set_anchors(ros, node, size):
+    """A grid of points and a ring around each. The node refuses those that touch an instrument."""
+    from geometry_msgs.msg import Point, Point32, PointStamped, Polygon, PolygonStamped
+
+    pixels = ros.create_publisher(PointStamped, f"{_NAMESPACE}/anchors/add_pixel", 20)
+    outlines = ros.create_publisher(PolygonStamped, f"{_NAMESPACE}/anchors/add_outline", 20)
+    node.until(lambda: pixels.get_subscription_count() and outlines.get_subscription_count())
+    angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
+    ring = 0.03 * size[0] * np.column_stack([np.cos(angles), np.sin(angles)])
+    for centre in np.array([*itertools.product((0.3, 0.5, 0.7), repeat=2)]) * size:
+        pixels.publish(PointStamped(point=Point(x=float(centre[0]), y=float(centre[1]))))
+        corners = [Point32(x=x, y=y) for x, y in (centre + ring).tolist()]
+        outlines.publish(PolygonStamped(polygon=Polygon(points=corners)))
+
+
 def measure_capacity(ros, node, topic, calibration, views):
-    """Frames a second, while the other node is idle."""
+    """Frames a second, when each waits for the one before."""
     with ros.camera(node, stereo=isinstance(calibration, StereoCalibration)) as camera:
         camera.calibrate(calibration)
         for _ in range(25):
@@ -53,16 +83,21 @@ def measure_capacity(ros, node, topic, calibration, views):
 
 
 class Watch:
-    """What a healthy subscriber gets from a node."""
+    """What a healthy subscriber gets from the node."""
 
     def __init__(self, ros, node, topic):
         from sensor_msgs.msg import Image, PointCloud2
 
-        self.node, self.stamps, self.latencies_ms = node, [], []
+        self.node, self.stamps, self.latencies_ms, self.visible = node, [], [], []
         self.before = self.last = node.settled()
-        kind = PointCloud2 if topic.endswith("matches") else Image
-        subscription = ros.create_subscription(kind, f"{_NAMESPACE}/{topic}", self._note, 20)
+        subscription = ros.create_subscription(Image, f"{_NAMESPACE}/{topic}", self._note, 20)
+        ros.create_subscription(PointCloud2, f"{_NAMESPACE}/anchors/points", self._note_anchors, 20)
         node.until(subscription.get_publisher_count)
+
+    def _note_anchors(self, message):
+        from surgical_perception.ros.anchor_outputs import ANCHOR_ROW
+
+        self.visible.append(np.frombuffer(message.data, ANCHOR_ROW)["visible"].sum())
 
     def _note(self, message):
         self.stamps.append(stamp_ns_of(message.header))
@@ -71,14 +106,16 @@ class Watch:
     def print_row(self, minute, playing_s, events):
         latencies_ms, self.latencies_ms = self.latencies_ms, []
         p50, p99 = np.percentile(latencies_ms or [np.nan], [50, 99])
+        visible, self.visible = np.mean(self.visible or [0]), []
         status = self.node.status()
         received, self.last = status["frames_received"] - self.last["frames_received"], status
         # Shared pages are the transport's segments, which fill up once and belong to their publishers.
         lines = Path(f"/proc/{self.node.process.pid}/status").read_text()
         resident, shared = (int(lines.partition(key)[2].split()[0]) / 1e3 for key in ("VmRSS:", "RssShmem:"))
         print(
-            f"{minute:6.1f} {self.node.name:12} {resident:11.0f} {shared:9.0f} {p50:6.0f} {p99:6.0f} "
-            f"{received / playing_s:5.1f} {len(latencies_ms) / playing_s:6.1f}  {', '.join(events)}",
+            f"{minute:6.1f} {resident:11.0f} {shared:9.0f} {p50:6.0f} {p99:6.0f} "
+            f"{received / playing_s:5.1f} {len(latencies_ms) / playing_s:6.1f} {visible:7.0f}  "
+            f"{', '.join(events)}",
             flush=True,
         )
 
@@ -92,11 +129,12 @@ class Watch:
         print(
             f"{self.node.name}: received {received}; published {published} + dropped {dropped} + idle {idle} "
             f"= {published + dropped + idle}\n  {', '.join(f'{k} {n}' for k, n in counts.items() if n)}\n"
-            f"  the subscriber got {len(self.stamps)}: {repeated} twice, {broken} for a broken frame"
+            f"  the subscriber got {len(self.stamps)}: {repeated} twice, {broken} for a broken frame\n"
+            f"  anchors: {self.before['anchors']:.0f} at the start, {after['anchors']:.0f} at the end"
         )
-        return (
-            received == published + dropped + idle and published == len(self.stamps) and not repeated + broken
-        )
+        all_arrived_once = published == len(self.stamps) and not repeated + broken
+        kept_anchors = 0 < self.before["anchors"] == after["anchors"]
+        return received == published + dropped + idle and all_arrived_once and kept_anchors
 
 
 @contextmanager
@@ -114,11 +152,11 @@ def replaying(ros, stop_signal, **parameters):
             lock.with_name(lock.name.removesuffix("_el")).unlink(missing_ok=True)
 
 
-def run(ros, watches, bystander, options, **replay_parameters):
+def run(ros, watch, bystander, options, **replay_parameters):
     """Time counts only while the camera plays. Returns the stamps of the broken frames."""
     from harness import broken_frames
 
-    node, stereo = watches[0].node, options.mode == "stereo"
+    node, stereo = watch.node, options.mode == "stereo"
     total_s, row_s = 60 * options.minutes, 60 * options.row_minutes
     stop_signals = itertools.cycle([signal.SIGKILL, signal.SIGTERM])
     stalls = [
@@ -126,7 +164,7 @@ def run(ros, watches, bystander, options, **replay_parameters):
     ]
     messages = itertools.cycle(message for _, message in broken_frames())
     played_s, printed_s, events, broken_stamps = 0, 0, [], set()
-    print("minute node         resident MB shared MB p50 ms p99 ms in Hz out Hz  events")
+    print("minute resident MB shared MB p50 ms p99 ms in Hz out Hz visible  events")
     with ros.camera(node, stereo=stereo) as faulty:
         for eye in (faulty, faulty.right) if stereo else (faulty,):
             eye.period_ns = 1
@@ -144,8 +182,7 @@ def run(ros, watches, bystander, options, **replay_parameters):
                         bystander.process.send_signal(number := stalls.pop(0)[1])
                         events.append(f"subscriber {number.name}")
                     if played_s >= min((printed_s // row_s + 1) * row_s, total_s):
-                        for watch in watches:
-                            watch.print_row(played_s / 60, played_s - printed_s, events)
+                        watch.print_row(played_s / 60, played_s - printed_s, events)
                         printed_s, events = played_s, []
             events.append(f"camera {stop_signal.name}")
     return broken_stamps
@@ -153,33 +190,28 @@ def run(ros, watches, bystander, options, **replay_parameters):
 
 def main(options, folder):
     sys.path.append(str(Path(__file__).parent / "ros"))
-    from harness import NODES, observer
+    from harness import observer
 
     reuse_freed_memory()
     calibration, views = write_bag(folder / "bag", options)
-    topics = ["depth/image" if options.mode == "stereo" else "relative_depth/image", "features/matches"]
-    # As a lab runs them: on every core, which the harness would forbid.
+    topic = "depth/image" if options.mode == "stereo" else "relative_depth/image"
+    # As a lab runs it: on every core, which the harness would forbid.
     settings = {"device": options.device, "diagnostics_period_s": 0.25, "mode": options.mode}
     env = {"OMP_NUM_THREADS": str(psutil.cpu_count(logical=False))}
-    with observer(folder) as ros, ExitStack() as stack:
-        nodes = [stack.enter_context(ros.start(name, _NAMESPACE, env=env, **settings)) for name in NODES]
-        pairs = [(node.ready(), topic) for node, topic in zip(nodes, topics, strict=True)]
-        capacities = [measure_capacity(ros, node, topic, calibration, views) for node, topic in pairs]
-        rate_hz = options.rate or 2 * max(capacities)
-        held = " and ".join(f"{name} {hz:.1f} Hz" for name, hz in zip(NODES, capacities, strict=True))
-        print(
-            f"alone, {held}; playing {options.size[0]}x{options.size[1]} {options.mode} at {rate_hz:.1f} Hz"
-        )
-        watches = [Watch(ros, node, topic) for node, topic in pairs]
-        bystander = stack.enter_context(ros.bystander(*(f"{_NAMESPACE}/{topic}" for topic in topics)))
-        replay = {
-            "source": str(folder / "bag"),
-            "mode": options.mode,
-            "rate": rate_hz / RenderedSource.rate_hz,
-        }
-        broken_stamps = run(ros, watches, bystander, options, **replay)
+    with observer(folder) as ros, ros.start("perception_node", _NAMESPACE, env=env, **settings) as node:
+        counts = want_every_output(ros)
+        set_anchors(ros, node.ready(), options.size)
+        capacity_hz = measure_capacity(ros, node, topic, calibration, views)
+        rate_hz, (width, height) = options.rate or 2 * capacity_hz, options.size
+        print(f"it holds {capacity_hz:.1f} Hz; playing {width}x{height} {options.mode} at {rate_hz:.1f} Hz")
+        watch = Watch(ros, node, topic)
+        counts.clear()
+        with ros.bystander(f"{_NAMESPACE}/{topic}", f"{_NAMESPACE}/features/matches") as bystander:
+            replay = {"source": str(folder / "bag"), "rate": rate_hz / RenderedSource.rate_hz}
+            broken_stamps = run(ros, watch, bystander, options, mode=options.mode, **replay)
         ros.spin_until(lambda: False, explain=None, limit_s=3)  # for the last frames to come out
-        return [watch.print_accounts(broken_stamps) for watch in watches]
+        print("messages:", ", ".join(f"{name} {count}" for name, count in sorted(counts.items())))
+        return watch.print_accounts(broken_stamps)
 
 
 if __name__ == "__main__":
@@ -191,7 +223,7 @@ if __name__ == "__main__":
     parser.add_argument("--size", type=lambda text: tuple(map(int, text.split("x"))), default="1280x1024")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--mode", choices=["stereo", "mono"], default="stereo")
-    parser.add_argument("--rate", type=float, help="Hz; by default twice what the faster node holds alone")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the nodes are ended too
+    parser.add_argument("--rate", type=float, help="Hz; by default twice what the node holds")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the node is ended too
     with tempfile.TemporaryDirectory() as name:
-        sys.exit(not all(main(parser.parse_args(), Path(name))))
+        sys.exit(not main(parser.parse_args(), Path(name)))
