@@ -28,8 +28,8 @@ class BaseNode(Node, ABC, Generic[ParametersT]):
 
     settings: ParametersT
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, **options: Any) -> None:
+        super().__init__(name, **options)
         self.stopping = threading.Event()
         self._threads: list[threading.Thread] = []
         self.failure: Exception | None = None

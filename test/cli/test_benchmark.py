@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from command import run
+from command import run, run_process
 
 from surgical_perception.benchmarks.clip import read_loop, write_clip
 from surgical_perception.benchmarks.measurement import Trial
@@ -16,7 +16,8 @@ SMALL = ("--width", 256, "--height", 128, "--seconds", 0.05, "--no-compile")
 
 def table(*arguments):
     header, *rows = (
-        re.split(r" {2,}", line.strip()) for line in run("benchmark", *arguments, *SMALL).splitlines()[1:]
+        re.split(r" {2,}", line.strip())
+        for line in run_process("benchmark", *arguments, *SMALL).splitlines()[1:]
     )
     return [dict(zip(header, row, strict=True)) for row in rows]
 

@@ -6,7 +6,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from command import run
+from command import run, run_process
 
 from surgical_perception import MonoDepth
 from surgical_perception.resources import share_path
@@ -36,7 +36,7 @@ def test_depth_writes_what_python_gives_and_never_overwrites(folder, tmp_path):
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) == 3
     assert np.abs(video.read()[1][:, :160].astype(int) - cv2.imread(str(folder / "000000.png"))).mean() < 6
 
-    message = run("depth", folder, "--out", tmp_path, status=1)
+    message = run_process("depth", folder, "--out", tmp_path, status=1)
     assert re.fullmatch(r"error: .* is not an empty folder; .*\n", message)
 
 

@@ -10,6 +10,7 @@ import time
 import numpy as np
 import pytest
 import yaml
+from command import MODULE, run, run_process
 from mcap.reader import make_reader
 
 from surgical_perception import UserError
@@ -18,15 +19,8 @@ from surgical_perception.sources.bag_writer import new_bag
 from surgical_perception.sources.images import write_image
 from surgical_perception.sources.truth import rectified_depth
 
-COMMAND = [sys.executable, "-m", "surgical_perception.cli.main"]
 SEQUENCE = "dataset_1/keyframe_1"
 GREY = Frame(np.full((32, 48, 3), 9, np.uint8), 0, "0")
-
-
-def run(*arguments, status=0, **options):
-    result = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, timeout=600, **options)
-    assert result.returncode == status and "Traceback" not in result.stderr, result.stderr
-    return result.stderr if status else result.stdout
 
 
 def test_an_mcap_bag_holds_the_source_for_a_second_reader_too(scared_root, tmp_path):
@@ -107,7 +101,7 @@ def test_a_disk_that_takes_no_more_is_named_and_nothing_is_left(tmp_path, storag
         resource.setrlimit(resource.RLIMIT_FSIZE, (2**21, 2**21))
 
     arguments = (write_frames(tmp_path / "in", 8), tmp_path / "out/bag", "--storage", storage)
-    message = run("convert", *arguments, status=1, preexec_fn=limit)
+    message = run_process("convert", *arguments, status=1, preexec_fn=limit)
     assert f"cannot write the bag {tmp_path}/out/bag" in message and "disk's space" in message
     assert not any((tmp_path / "out").iterdir())
 
@@ -123,7 +117,7 @@ def test_a_truncated_archive_is_named_and_nothing_is_left(scared_root, tmp_path)
 def test_an_interrupted_run_leaves_nothing_that_looks_whole(tmp_path, number):
     folder, out = write_frames(tmp_path / "in", 3000), tmp_path / "out"
     with subprocess.Popen(
-        [*COMMAND, "convert", folder, out / "bag"],
+        [sys.executable, *MODULE, "convert", folder, out / "bag"],
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while process.poll() is None and not any(file.stat().st_size > 2**21 for file in out.rglob("*.db3")):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from command import run
+from command import run, run_process
 from data_trees import write_calibration
 from typer.main import get_command
 from typer.testing import CliRunner
@@ -116,7 +116,7 @@ def test_two_processes_train_on_scared_to_the_same_loss_as_one(scared_root, spli
         "29641",
     )
     run("train", "depth", tmp_path / "one", *options)
-    run("train", "depth", tmp_path / "two", *options, launcher=torchrun)
+    run_process("train", "depth", tmp_path / "two", *options, launcher=torchrun)
     one, two = ([entry["loss"] for entry in log_of(tmp_path / name)] for name in ("one", "two"))
     assert len(one) == 8 and one[-1] < 0.9 * one[0]
     assert two == pytest.approx(one, rel=0.03)

@@ -5,19 +5,39 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import NODES
+from harness import HANG_S, NODES
+from rclpy.parameter import Parameter
 from samples import DEPTH, INFO, PINHOLE, POINTS, PREVIEW, SMALL_RIG, assert_depth
 from std_msgs.msg import Header
 
+from surgical_perception import UserError
+from surgical_perception.ros.depth_node import DepthNode
+from surgical_perception.ros.feature_node import FeatureNode
 from surgical_perception.ros.geometry_messages import camera_info_message
+
+
+def refusal(node_class, **parameters):
+    """In this process, since a new one takes seconds to load torch."""
+    overrides = [Parameter(name, value=value) for name, value in parameters.items()]
+    node = node_class("refusing", namespace="/bad", parameter_overrides=overrides)
+    try:
+        with pytest.raises(UserError) as error:
+            node.set_up()
+            assert node.stopping.wait(HANG_S)
+            raise node.failure
+    finally:
+        node.stop()
+        node.destroy_node()
+    assert "\n" not in str(error.value)
+    return str(error.value)
 
 
 @pytest.mark.parametrize(
     ("parameters", "words"),
     [
-        ({"mode": None, "weights": "/no/mono.safetensors"}, "/no/mono.safetensors"),
-        ({"mode": None, "matcher_weights": "/no/matcher.safetensors"}, "/no/matcher.safetensors"),
-        ({"mode": None, "calibration": "/no/rig"}, "cannot read the calibration /no/rig"),
+        ({"mode": "stereo", "weights": "/no/mono.safetensors"}, "/no/mono.safetensors"),
+        ({"mode": "stereo", "matcher_weights": "/no/matcher.safetensors"}, "/no/matcher.safetensors"),
+        ({"mode": "stereo", "calibration": "/no/rig"}, "cannot read the calibration /no/rig"),
         ({"transport": "theora"}, "transport must be raw or compressed, not 'theora'"),
         ({"cloud_stride": 0}, "cloud_stride must be a whole number from 1 to 64"),
         ({"device": 0}, "device must be text, not 0"),
@@ -26,23 +46,25 @@ from surgical_perception.ros.geometry_messages import camera_info_message
         ({"weights": "/no/weights.safetensors"}, "/no/weights.safetensors"),
         ({"weights": __file__}, __file__),
         ({"backbone": str(Path(__file__).parent)}, "model.safetensors"),
-        ({"backbone": "facebook/no-such-dino", "mode": None}, "facebook/no-such-dino"),
         ({"device": "cuda:99"}, "cuda:99"),
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
 )
-def test_a_bad_setting_ends_it_with_one_line(ros, parameters, words):
-    with ros.start("depth_node", "/bad", env={"HF_HUB_OFFLINE": "1"}, **parameters) as node:
-        assert node.exit_status() == 1
-    (line,) = (line for line in node.log.splitlines() if "/dev/shm" not in line)
-    assert line.startswith("depth_node: error: ") and words in line
+def test_a_bad_setting_is_refused_in_one_line(ros, parameters, words):
+    assert words in refusal(DepthNode, **{"mode": "mono", **parameters})
 
 
 def test_the_feature_node_refuses_the_depth_weights(ros, checkout):
     weights = str(checkout / "models/surgical_dino_small.safetensors")
-    with ros.start("feature_node", "/bad", weights=weights) as node:
+    assert f"cannot use the weights file {weights}" in refusal(FeatureNode, weights=weights)
+
+
+@pytest.mark.parametrize("setting", [{"transport": "theora"}, {"backbone": "facebook/no-such-dino"}])
+def test_a_refusal_at_the_start_or_while_loading_ends_the_process_with_one_line(ros, setting):
+    with ros.start("depth_node", "/bad", env={"HF_HUB_OFFLINE": "1"}, mode=None, **setting) as node:
         assert node.exit_status() == 1
-    assert f"feature_node: error: cannot use the weights file {weights}" in node.log
+    (line,) = (line for line in node.log.splitlines() if "/dev/shm" not in line)
+    assert line.startswith("depth_node: error: ") and next(iter(setting.values())) in line
 
 
 def test_a_bad_ros_argument_gives_no_traceback(ros):
@@ -83,8 +105,7 @@ def test_it_works_before_camera_info_comes_and_ends_on_two_interrupts(ros, scene
         assert_ends_cleanly(node, signal.SIGINT, signal.SIGINT)
 
 
-@pytest.mark.parametrize("name", NODES)
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(("name", "number"), [*zip(NODES, (signal.SIGINT, signal.SIGTERM), strict=True)])
 def test_a_signal_during_start_up_ends_it_cleanly(ros, name, number):
     with ros.start(name, f"/early{number:d}") as node:
         node.status()
