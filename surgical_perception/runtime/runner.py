@@ -43,7 +43,7 @@ class Runner:
         self._module: nn.Module | None = module
         self._weights_memory = memory_of([*module.parameters(), *module.buffers()])
         self._downloader = Downloader(device)
-        self._outputs = self._state = _NOTHING
+        self._state = _NOTHING
 
     def __call__(self, plan: Hashable, inputs: Any, download: Iterable[str]) -> dict[str, np.ndarray]:
         """The outputs named in `download` that are not None, as arrays that are the caller's to keep.
@@ -51,7 +51,7 @@ class Runner:
         Arrays in `inputs` are uploaded. A tensor there is a constant: to change it, pass another object.
         """
         state = self._state
-        self._outputs = self._state = _NOTHING  # So that a call that raises leaves nothing behind.
+        self._state = _NOTHING  # So that a call that raises leaves nothing behind.
         given = as_tensors(inputs)
         step = self._step(plan, given, state)
         with cuda.using(self.device):
@@ -62,15 +62,8 @@ class Runner:
                 outputs, state = _run_on_cpu(step, given, state)
                 in_use = self._weights_memory | memory_of(state.tensors)
             arrays = self._downloader(_named(outputs, download), in_use)
-        self._outputs, self._state = outputs, state
+        self._state = state
         return arrays
-
-    def fetch(self, name: str) -> np.ndarray | None:
-        """One more output of the last call, or None if the module gave None for it."""
-        if self._outputs is _NOTHING:
-            raise RuntimeError(f"there is no last call to fetch {name} from")
-        with cuda.using(self.device):
-            return self._downloader(_named(self._outputs, [name])).get(name)
 
     def reset(self) -> None:
         """Forgets the state."""
@@ -101,7 +94,7 @@ class Runner:
         if self._graphs:
             self._graphs.close()
         self._module = None
-        self._outputs = self._state = _NOTHING
+        self._state = _NOTHING
         cuda.release_memory(self.device)
 
     def _step(self, plan: Hashable, inputs: Flat, state: Flat) -> Step:

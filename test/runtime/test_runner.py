@@ -48,16 +48,9 @@ def test_any_array_can_be_an_input(runner, view):
         np.testing.assert_array_equal(runner(Plan(), Inputs(image), ["same"])["same"], image)
 
 
-def test_only_what_is_named_comes_back_and_the_rest_can_be_fetched(runner):
-    with pytest.raises(RuntimeError, match="no last call"):
-        runner.fetch("same")
+def test_only_what_is_named_and_not_none_comes_back(runner):
     for number in range(8):
-        inputs = frame(number)
-        assert set(runner(Plan(), inputs, ["total", "extra"])) == {"total"}
-        inputs.image.fill(-1)
-        runner.prepare(Plan(), frame(30))
-        np.testing.assert_array_equal(runner.fetch("same"), frame(number).image)
-        assert runner.fetch("extra") is None
+        assert set(runner(Plan(), frame(number), ["total", "extra"])) == {"total"}
 
 
 def test_a_call_that_raises_forgets_the_state(runner):
