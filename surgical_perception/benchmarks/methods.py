@@ -83,10 +83,11 @@ def _ours(job: str, compiled: bool, trial: Trial, rig: StereoCalibration) -> Met
         rig if has_rig else None, outputs, trial.device, compile=compiled, track_instruments=everywhere
     )
 
-    def run(left: np.ndarray, right: np.ndarray) -> None:
+    def run(left: np.ndarray, right: np.ndarray) -> object:
         result = pipeline(left, right if has_rig else None)
         if job == "anchors" and not pipeline.anchor_count and result.tracks:
             pipeline.add_anchors(np.resize(result.tracks.points, (MAX_ANCHORS, 2)))
+        return result
 
     return Method(run, pipeline.runner)
 
