@@ -43,6 +43,11 @@ setup(
             "ros-stereo-msgs==5.3.6",
             "ros-visualization-msgs==5.3.6",
         ],
+        # Open3D's own build for x86 is four times as large, for a GPU that fusing does not use.
+        "fuse": [
+            "open3d-cpu>=0.19; platform_machine == 'x86_64'",
+            "open3d>=0.19; platform_machine != 'x86_64'",
+        ],
         "export": ["onnxruntime", "onnxscript"],
         "benchmark": ["transformers>=4.40"],
         "test": [

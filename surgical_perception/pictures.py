@@ -4,11 +4,40 @@ import cv2
 import numpy as np
 
 _RANGE_SAMPLES = 64
+_WHITE = (255, 255, 255)
 
 
-def colorize_depth(depth: np.ndarray, limits: tuple[float, float] | None = None) -> np.ndarray:
-    """Near is red, far is blue and unknown is black, evenly in inverse depth between `limits`."""
+def colorize_depth(
+    depth: np.ndarray, limits: tuple[float, float] | None = None, in_metres: bool = False
+) -> np.ndarray:
+    """Near is red, far is blue and unknown is black, evenly in inverse depth between `limits`.
+
+    Depth `in_metres` gets a scale in millimetres, in the bottom left corner.
+    """
     near, far = limits or depth_limits(depth)
+    picture = _depth_colours(depth, near, far)
+    if in_metres and picture.any():
+        _draw_scale(picture, near, far)
+    return picture
+
+
+def _draw_scale(picture: np.ndarray, near_m: float, far_m: float) -> None:
+    unit = max(5, picture.shape[1] // 64)
+    length = 18 * unit
+    depths_m = 1 / np.linspace(1 / near_m, 1 / far_m, length + 1, dtype=np.float32)
+    scale = np.zeros((4 * unit, length + 7 * unit, 3), np.uint8)
+    scale[unit // 2 : 3 * unit // 2, unit : unit + length + 1] = _depth_colours(depths_m[None], near_m, far_m)
+    for x, suffix in ((0, ""), (length // 2, ""), (length, " mm")):
+        cv2.line(scale, (unit + x, unit // 2), (unit + x, 2 * unit), _WHITE)
+        label, start = f"{1000 * depths_m[x]:.0f}{suffix}", (max(unit // 2, x), 7 * unit // 2)
+        cv2.putText(
+            scale, label, start, cv2.FONT_HERSHEY_SIMPLEX, unit / 22, _WHITE, 1 + unit // 16, cv2.LINE_AA
+        )
+    if len(scale) <= len(picture) and scale.shape[1] <= picture.shape[1]:
+        picture[-len(scale) :, : scale.shape[1]] = scale
+
+
+def _depth_colours(depth: np.ndarray, near: float, far: float) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore"):
         level = (1 / depth - np.float32(1 / far)) * np.float32(235 / (1 / near - 1 / far)) + 12
     palette = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_TURBO)[..., ::-1].copy()

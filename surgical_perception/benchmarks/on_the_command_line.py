@@ -18,8 +18,8 @@ def time_on_the_command_line(job: str, trial: Trial) -> list[Measurement]:
     clip = trial.clip
     with tempfile.TemporaryDirectory() as out:
         ours: dict[str, list[str | Path]] = {
-            "mono": ["depth", clip / "left", "--out", f"{out}/depth", "--no-instruments"],
-            "stereo": ["depth", clip, "--out", f"{out}/depth", "--no-instruments"],
+            "mono": ["depth", clip / "left", "--out", f"{out}/depth", "--depth-only"],
+            "stereo": ["depth", clip, "--out", f"{out}/depth", "--depth-only"],
             "match": ["match", clip / "left/0.jpg", clip / "right/0.jpg", "--out", f"{out}/matches.png"],
             "track": ["track", clip / "left", "--out", f"{out}/tracks.csv", "--track-instruments"],
         }

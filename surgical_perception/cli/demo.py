@@ -78,7 +78,8 @@ def demo(
         print(f"  Rate: {stream.rate_hz:.1f} Hz")
         print(f"  Latency, camera to subscriber: {1000 * median(stream.latencies_s):.0f} ms at the median")
     image = result.image if result.instruments is None else outline_mask(result.image, result.instruments)
-    write_image(output, side_by_side(image, colorize_depth(result.depth), result.tracks))
+    depth = colorize_depth(result.depth, in_metres="relative" not in result.depth_stream.topic)
+    write_image(output, side_by_side(image, depth, result.tracks))
     print(f"Picture: {output}")
 
 

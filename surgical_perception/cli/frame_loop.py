@@ -1,30 +1,40 @@
 """A command's pass over a source."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Protocol
 
 from surgical_perception.cli.display import track
 from surgical_perception.perception.pipeline import Pipeline, Result
 from surgical_perception.runtime.device import describe_device
-from surgical_perception.sources import Frame, Source
+from surgical_perception.sources import Frame
+
+
+class Frames(Iterable[Frame], Protocol):
+    @property
+    def frame_count(self) -> int | None: ...
+
+
+def result_of(frame: Frame, pipeline: Pipeline, stereo: bool, fields: Collection[str]) -> Result:
+    pipeline.calibration = frame.rig if stereo else frame.calibration
+    return pipeline.run(frame.image, frame.right if stereo else None, fields)
 
 
 def each_result(
-    source: Source, pipeline: Pipeline, stereo: bool, fields: Collection[str]
+    source: Frames, pipeline: Pipeline, stereo: bool, fields: Collection[str]
 ) -> Iterator[tuple[Frame, Result]]:
     """With a progress bar. At the end it prints the rate, without the first frame and its warm-up."""
     count, first_done_s, description = 0, 0.0, describe_device(pipeline.device)
     for count, frame in enumerate(track(_read_ahead(source), description, source.frame_count), start=1):
-        pipeline.calibration = frame.rig if stereo else frame.calibration
-        yield frame, pipeline.run(frame.image, frame.right if stereo else None, fields)
+        yield frame, result_of(frame, pipeline, stereo, fields)
         if count == 1:
             first_done_s = time.monotonic()
     if count > 1:
         print(f"{count} frames at {(count - 1) / (time.monotonic() - first_done_s):.2f} a second")
 
 
-def _read_ahead(source: Source) -> Iterator[Frame]:
+def _read_ahead(source: Frames) -> Iterator[Frame]:
     """Decodes the next frame while the caller works on this one."""
     frames = iter(source)
     with ThreadPoolExecutor(1) as reader:

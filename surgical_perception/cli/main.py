@@ -11,13 +11,14 @@ from surgical_perception.cli import (
     check,
     convert,
     demo,
-    depth,
     evaluate,
     export,
     match,
     track,
     train,
 )
+from surgical_perception.cli.depth.command import depth
+from surgical_perception.cli.depth.fuse import fuse
 from surgical_perception.errors import UserError
 from surgical_perception.runtime.memory import reuse_freed_memory
 from surgical_perception.runtime.threads import spin_briefly
@@ -31,7 +32,8 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(calibrate.calibrate)
 app.command()(check.check)
-app.command()(depth.depth)
+app.command()(depth)
+app.command()(fuse)
 app.command()(match.match)
 app.command()(track.track)
 app.command()(anchors.anchors)

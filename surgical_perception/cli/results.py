@@ -2,7 +2,7 @@
 
 import fcntl
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -10,33 +10,33 @@ from typing import TextIO
 from surgical_perception.errors import UserError, require_new, require_writable
 from surgical_perception.files import naming_write_errors, whole_file
 
-_MARK = ".unfinished"
+MARK = ".unfinished"
 
 
 def require_empty(folder: Path) -> None:
     """A folder that a failed run left counts as empty."""
-    if folder.exists() and not (folder / _MARK).exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and not (folder / MARK).exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} exists and is not an empty folder; remove it, or give another --out")
     require_writable(folder)
 
 
 @contextmanager
-def unfinished_result(folder: Path, own_files: Iterable[str]) -> Iterator[None]:
+def unfinished_result(folder: Path, own_files: Iterable[str] = ()) -> Iterator[None]:
     """Removes a failed run's `own_files`, which are patterns. The mark stays unless the block succeeds."""
     require_empty(folder)
     with ExitStack() as stack:
         with naming_write_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
-            mark = stack.enter_context((folder / _MARK).open("a"))
+            mark = stack.enter_context((folder / MARK).open("a"))
         try:
             fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             raise UserError(f"another run is writing in {folder}; give another --out") from error
         except OSError:
             pass  # Some network file systems have no locks.
-        _remove([file for pattern in own_files for file in folder.glob(pattern)], folder)
+        remove_leftovers(folder, own_files)
         yield
-        (folder / _MARK).unlink()
+        (folder / MARK).unlink()
 
 
 def require_new_file(path: Path) -> None:
@@ -63,14 +63,15 @@ def result_file(path: Path) -> Iterator[TextIO]:
 
 
 def _mark_of(file: Path) -> Path:
-    return file.with_name(f".{file.name}{_MARK}")
+    return file.with_name(f".{file.name}{MARK}")
 
 
-def _remove(files: list[Path], folder: Path) -> None:
-    if files:
+def remove_leftovers(folder: Path, patterns: Iterable[str], kept: Container[Path] = ()) -> None:
+    files = [file for pattern in patterns for file in folder.glob(pattern) if file not in kept]
+    if files and not kept:
         print(f"Replacing the {len(files)} files that a failed run left in {folder}", file=sys.stderr)
     for file in files:
         file.unlink()
-    for inner in {file.parent for file in files} - {folder}:
-        with suppress(OSError):  # It holds something of the user's.
+    for inner in sorted({file.parent for file in files} - {folder}, reverse=True):
+        with suppress(OSError):  # It holds something else.
             inner.rmdir()

@@ -87,7 +87,9 @@ def _points(scene: Scene) -> PointCloud2 | None:
 
 
 def _preview(scene: Scene) -> Image | None:
-    return None if scene.depth is None else _image(scene, colorize_depth(scene.depth))
+    if scene.depth is None:
+        return None
+    return _image(scene, colorize_depth(scene.depth, in_metres=scene.depth_prefix == METRIC))
 
 
 def _disparity(scene: Scene) -> DisparityImage | None:

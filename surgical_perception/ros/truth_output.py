@@ -51,4 +51,4 @@ class TruthOutput:
                 cloud_message(colored_points(depth_m, colour, camera, _CLOUD_STRIDE), header)
             )
         if self._preview.get_subscription_count():
-            self._preview.publish(image_message(colorize_depth(depth_m), header))
+            self._preview.publish(image_message(colorize_depth(depth_m, in_metres=True), header))

@@ -29,7 +29,7 @@ def test_help_does_not_load_torch():
 
 
 def test_depth_writes_what_python_gives_and_never_overwrites(folder, tmp_path):
-    assert "not metres" in run("depth", folder, "--out", tmp_path, "--no-instruments")
+    assert "not metres" in run("depth", folder, "--out", tmp_path, "--depth-only")
     expected = MonoDepth()(cv2.imread(str(folder / "000002.png"))[..., ::-1]).depth
     np.testing.assert_allclose(np.load(tmp_path / "relative_depth/000002.npy"), expected, rtol=1e-3)
     video = cv2.VideoCapture(str(tmp_path / "preview.mp4"))

@@ -72,6 +72,7 @@ def test_depth_writes_no_metres_for_swapped_eyes_or_without_a_rig(serv_ct_root, 
     assert {path.name for path in (tmp_path / "out").iterdir()} == {
         "relative_depth",
         "instruments",
+        "rgbd",
         "preview.png",
         "preview.mp4",
     }

@@ -73,7 +73,7 @@ def test_a_failed_run_does_not_block_the_corrected_one_but_a_finished_one_does(r
     with pytest.raises(UserError, match="stopped changing"):
         run(*arguments)
     arguments[1] = "lost_files"
-    assert "Replacing" in run(*arguments).stderr
+    assert "a failed run left" in run(*arguments).stderr
     with pytest.raises(UserError, match="exists"):
         run(*arguments)
 

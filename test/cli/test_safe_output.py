@@ -9,9 +9,13 @@ from typer.testing import CliRunner
 
 from surgical_perception import UserError
 from surgical_perception.cli.demo import _unused_name
-from surgical_perception.cli.depth_writer import DepthWriter, require_empty
+from surgical_perception.cli.depth.writer import DepthWriter, Plan
 from surgical_perception.cli.evaluate.results import ResultFiles
 from surgical_perception.cli.main import app
+from surgical_perception.cli.results import require_empty
+from surgical_perception.perception.checks.verdict import Check
+from surgical_perception.perception.pipeline import Result
+from surgical_perception.sources import Frame
 from surgical_perception.sources.images import write_image
 from surgical_perception.sources.video import VideoSource
 
@@ -33,9 +37,12 @@ def noise(seed=0):
 
 def write_depth(out, count, is_metric=True, then=lambda: None, rate_hz=25):
     require_empty(out)
-    with DepthWriter(out, is_metric, rate_hz) as writer:
+    with DepthWriter(
+        out, Plan(is_metric, stereo=False, depth_only=True, rate_hz=rate_hz, settings=0)
+    ) as writer:
         for index in range(count):
-            writer.write(f"{index:03d}", noise(index), np.full((64, 64), 1 + index, np.float32))
+            image, depth = noise(index), np.full((64, 64), 1 + index, np.float32)
+            writer.write(Frame(image, index / 25, f"{index:03d}"), Result(image, Check(), is_metric, depth))
         then()
 
 
@@ -113,6 +120,7 @@ def test_scores_and_their_picture_come_together_or_not_at_all(tmp_path):
         ("evaluate stereo rendered --json taken.png/a.json", "not a folder"),
         ("demo --output taken.png", "exists already"),
         ("export matcher taken.png", "exists already"),
+        ("fuse . --out taken.png", "must end in"),
         ("train import taken.png taken.png", "exists already"),
         ("match taken.png taken.png --out taken.png", "exists already"),
         ("match taken.png taken.png --out a.csv", "must end in"),
@@ -142,11 +150,20 @@ def test_the_demo_takes_the_next_free_name(tmp_path, monkeypatch):
         ("benchmark", "width height seconds camera-hz"),
         ("export matcher out", "width height"),
         ("match a b", "max-matches"),
+        ("fuse out", "voxel-mm"),
         ("demo", "frames"),
     ],
 )
 def test_absurd_numbers_are_refused(command, options):
     for option in options.split():
-        is_float = option in ("epochs", "minutes", "learning-rate", "weight-decay", "seconds", "camera-hz")
+        is_float = option in (
+            "epochs",
+            "minutes",
+            "learning-rate",
+            "weight-decay",
+            "seconds",
+            "camera-hz",
+            "voxel-mm",
+        )
         for value in ("nan", "inf") if is_float else (-1, 10**12):
             assert refusal(f"{command} --{option} {value}").startswith(f"--{option} cannot be {value}; give")

@@ -24,7 +24,9 @@ from surgical_perception.cli.options import (
     camera_options,
     output_name,
 )
+from surgical_perception.cli.results import require_empty
 from surgical_perception.errors import UserError
+from surgical_perception.resources import share_path
 
 
 def depth(
@@ -39,7 +41,10 @@ def depth(
     packing: Packing = "auto",
     crop: Crop = "",
     swap_eyes: SwapEyes = False,
-    instruments: Annotated[bool, Option(help="Write their masks too. On a CPU, that slows stereo.")] = True,
+    depth_only: Annotated[
+        bool, Option("--depth-only", help="Write only depth and its preview, which is faster.")
+    ] = False,
+    fuse: Annotated[bool, Option("--fuse", help="Also fuse the tissue into a coloured surface.")] = False,
     ignore: Ignore = None,
     min_confidence: MinConfidence = limits.CONFIDENCE,
     max_scale_doubt: MaxScaleDoubt = limits.SCALE_DOUBT,
@@ -53,16 +58,22 @@ def depth(
     backbone: Backbone = None,
     device: Device = "auto",
 ) -> None:
-    """Write a depth file and an instrument mask for every frame, and a video of image and depth side by side.
+    """Write every frame's depth, a preview and, with a calibration, a data set for Open3D and SLAM.
+
+    The same command goes on after an interruption.
 
     Example: surgical-perception depth operation.mp4 --out operation_depth
 
     Example: surgical-perception depth SCARED/dataset_1/keyframe_1
     """
     from surgical_perception.cli.cameras import uses_both_eyes
-    from surgical_perception.cli.depth_writer import DepthWriter, require_empty
+    from surgical_perception.cli.depth import rgbd
+    from surgical_perception.cli.depth.journal import digest_of_settings
+    from surgical_perception.cli.depth.resuming import Remainder
+    from surgical_perception.cli.depth.surface import fuse_surface, import_open3d
+    from surgical_perception.cli.depth.writer import DepthWriter, Plan
     from surgical_perception.cli.findings import Findings
-    from surgical_perception.cli.frame_loop import each_result
+    from surgical_perception.cli.frame_loop import each_result, result_of
     from surgical_perception.perception.pipeline import Pipeline
     from surgical_perception.sources import open_source
     from surgical_perception.sources.images import read_mask
@@ -73,7 +84,11 @@ def depth(
     out = out or output_name(source, "_depth")
     require_empty(out)
     stereo = uses_both_eyes(frames, Mode.mono if weights else mode)
-    outputs = ["depth", "instruments"] if instruments else ["depth"]
+    if fuse and (depth_only or not stereo):
+        raise UserError("--fuse needs poses; give a calibrated stereo source, and leave out --depth-only")
+    if fuse:
+        import_open3d()
+    outputs = ["depth"] if depth_only else ["depth", "instruments", *["pose"] * stereo]
     pipeline = Pipeline(
         frames.rig if stereo else frames.calibration,
         outputs,
@@ -86,15 +101,35 @@ def depth(
         max_scale_doubt=max_scale_doubt,
         max_vertical_error=max_vertical_error,
     )
+    if fuse and pipeline.missing:
+        raise UserError(f"cannot fuse the tissue alone, as {pipeline.missing}")
     pipeline.view_checker.looks_for_two_eyes = packing == "auto" and not frames.is_stereo
-    is_metric, findings = pipeline.is_metric, Findings(source, "depth")
-    with DepthWriter(out, is_metric, frames.rate_hz) as writer:
-        for frame, result in each_result(frames, pipeline, stereo, ["image", *outputs]):
-            if is_metric and not result.is_metric:
+    fields = ["image", *outputs] if depth_only else ["image", "confidence", *outputs]
+    settings = digest_of_settings(
+        (
+            stereo,
+            outputs,
+            backbone,
+            bool(pipeline.missing),
+            min_confidence,
+            max_scale_doubt,
+            max_vertical_error,
+        ),
+        filter(None, [weights, matcher_weights, ignore, *sorted(share_path("models").glob("*.safetensors"))]),
+    )
+    plan = Plan(pipeline.is_metric, stereo, depth_only, frames.rate_hz, settings)
+    findings = Findings(source, "depth")
+    with DepthWriter(out, plan) as writer:
+        remainder = Remainder(frames, writer, findings, lambda x: result_of(x, pipeline, stereo, fields))
+        for frame, result in each_result(remainder, pipeline, stereo, fields):
+            if plan.is_metric and not result.is_metric:
                 raise UserError(f"the weights are not metric for the camera of frame {frame.name}")
             findings.note(frame.name, result.check)
-            if result.depth is not None and not result.check.problem:
-                writer.write(frame.name, result.image, result.depth, result.instruments)
+            writer.write(frame, remainder.in_first_origin(frame, result))
         findings.conclude()
-    unit = "in metres" if is_metric else "of unknown scale, not metres"
-    print(f"Depth {unit}: {writer.folder}\nTo look at: {writer.preview}")
+    unit = "in metres" if plan.is_metric else "of unknown scale, not metres"
+    print(f"Depth {unit}: {writer.folder}\nTo look at: {writer.preview.path}")
+    for folder in writer.data_sets:
+        print(f"Data set: {folder} ({rgbd.summary(folder)})")
+        if fuse:
+            print(fuse_surface(folder, folder / rgbd.SURFACE))

@@ -6,28 +6,28 @@ import cv2
 import numpy as np
 
 from surgical_perception.cli.preview_video import PreviewVideo
-from surgical_perception.pictures import colorize_depth, depth_limits, side_by_side
+from surgical_perception.pictures import colorize_depth, depth_limits, outline_mask, side_by_side
 from surgical_perception.sources.images import write_image
 
-PREVIEW_NAMES = _PICTURE, _VIDEO = "preview.png", "preview.mp4"
+PICTURE, VIDEO = "preview.png", "preview.mp4"
 _PREVIEW_PX = 640
 
 
 class DepthPreview:
-    def __init__(self, folder: Path, rate_hz: float) -> None:
-        self.path = folder / _PICTURE
+    def __init__(self, folder: Path, rate_hz: float, is_metric: bool) -> None:
+        self.path = folder / PICTURE
         self._first: np.ndarray | None = None
-        self._video = PreviewVideo(folder / _VIDEO, rate_hz)
-        self._limits = np.ones(2)
+        self._video = PreviewVideo(folder / VIDEO, rate_hz)
+        self._limits, self._is_metric = np.ones(2), is_metric
 
-    def add(self, image: np.ndarray, depth: np.ndarray) -> None:
-        picture = self._picture(image, depth)
+    def add(self, image: np.ndarray, depth: np.ndarray, instruments: np.ndarray | None) -> None:
+        picture = self._picture(image if instruments is None else outline_mask(image, instruments), depth)
         if self._first is None:
             write_image(self.path, picture)
             self._first = picture
             return
-        if self.path.name != _VIDEO:
-            self.path = self.path.with_name(_VIDEO)
+        if self.path.name != VIDEO:
+            self.path = self.path.with_name(VIDEO)
             self._video.write(self._first)
         self._video.write(picture)
 
@@ -45,4 +45,6 @@ class DepthPreview:
             weight = 0.2 if self._limits[0] < self._limits[1] else 1
             self._limits = (1 - weight) * self._limits + weight * np.array(depth_limits(depth))
         near, far = self._limits.tolist()
-        return side_by_side(image, colorize_depth(depth, (near, far) if near < far else None))
+        return side_by_side(
+            image, colorize_depth(depth, (near, far) if near < far else None, self._is_metric)
+        )

@@ -1,0 +1,1 @@
+"""`surgical-perception depth` and `fuse`, and the files that they write."""
