@@ -1,5 +1,7 @@
 """The endoscope's field: where an image shows a scene, and not the border or a blinded lens."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 import torch
@@ -45,15 +47,23 @@ def field_to_the_edge(field: Tensor, grey: Tensor) -> Tensor:
 def dilate(mask: Tensor, size: int | tuple[int, int]) -> Tensor:
     """By a square, or by rows and columns."""
     rows, columns = (size, size) if isinstance(size, int) else size
-    if not mask.is_cuda:  # OpenCV is ten times faster than torch here.
-        box = np.ones((rows, columns), np.uint8)
-        return torch.stack([torch.from_numpy(cv2.dilate(x[0].numpy(), box))[None] for x in mask])
+    if not mask.is_cuda:
+        return _by_opencv(cv2.dilate, mask, size)
     wide = F.max_pool2d(mask, (1, columns), stride=1, padding=(0, columns // 2))
     return F.max_pool2d(wide, (rows, 1), stride=1, padding=(rows // 2, 0))
 
 
 def erode(mask: Tensor, size: int | tuple[int, int]) -> Tensor:
-    return -dilate(-mask, size)
+    return -dilate(-mask, size) if mask.is_cuda else _by_opencv(cv2.erode, mask, size)
+
+
+def _by_opencv(operation: Callable[..., object], mask: Tensor, size: int | tuple[int, int]) -> Tensor:
+    """It is ten times faster than torch here."""
+    box = np.ones((size, size) if isinstance(size, int) else size, np.uint8)
+    result = torch.empty_like(mask, memory_format=torch.contiguous_format)
+    for source, target in zip(mask.numpy(), result.numpy(), strict=True):
+        operation(source[0], box, target[0])
+    return result
 
 
 def _differs_from_border(levels: Tensor) -> tuple[Tensor, Tensor]:

@@ -33,7 +33,7 @@ class _DenseMatch(nn.Module):
         matching = self.network.match(
             first, second.descriptors, torch.ones(1, 1, 1, 1) if self.stereo else None
         )
-        return self.network.dense_flow(matching), matching.levels[-1].logits.sigmoid()
+        return self.network.dense_flow(matching.levels[-1]), matching.levels[-1].logits.sigmoid()
 
 
 def export_depth(out: Path, weights: Path | None, backbone: str | None) -> float:

@@ -93,7 +93,7 @@ class MatcherTask:
         a, b, truth, visible, rig = self._validation
         network = self._network.eval()
         matching = network.match(network.encode(a), network.encode(b).descriptors, rig)
-        flow = network.dense_flow(matching)
+        flow = network.dense_flow(matching.levels[-1])
         network.train()
         error = (flow - truth).norm(dim=1, keepdim=True)
         errors = {f"over_{px}px": (error[visible > 0] > px).float().mean().item() for px in (0.25, 1, 3)}

@@ -30,7 +30,7 @@ class MatcherObjective(nn.Module):
         matching = self.network.match(a, b.descriptors, pairs.rig)
 
         weights = pairs.visible + _HIDDEN_WEIGHT * (known - pairs.visible)
-        flows = [level.flow for level in matching.levels] + [self.network.dense_flow(matching)]
+        flows = [level.flow for level in matching.levels] + [self.network.dense_flow(matching.levels[-1])]
         flow = sum(flow_loss(flow, pairs.flow, weights) for flow in flows)
         confidence = [confidence_loss(level, pairs.flow, pairs.visible) for level in matching.levels]
         attention, position = coarse_losses(matching.coarse, pairs.flow, pairs.visible)

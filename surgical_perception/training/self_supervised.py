@@ -101,7 +101,7 @@ class VideoTask(AdapterTask):
         with training_precision(self.device):
             a, b = self._matcher.encode(to_grey(torch.cat([target, sources]))).split()
             matching = self._matcher.match(a, b.descriptors)
-            flow = self._matcher.dense_flow(matching)
+            flow = self._matcher.dense_flow(matching.levels[-1])
         return flow, (F.interpolate(matching.levels[-1].logits[:, 1:], (HEIGHT, WIDTH)) > 0).float()
 
 

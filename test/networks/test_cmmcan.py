@@ -14,7 +14,7 @@ from surgical_perception.runtime.matcher_weights import load_matcher_network
 
 def flow_of(network, greys):
     a, b = network.encode(greys).split()
-    return network.dense_flow(network.match(a, b.descriptors))
+    return network.dense_flow(network.match(a, b.descriptors).levels[-1])
 
 
 def test_it_has_under_a_million_parameters():

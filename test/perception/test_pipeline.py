@@ -44,6 +44,19 @@ def test_depth_and_tracks_share_one_encoding_and_follow_a_knocked_rig(swing, mon
     )
 
 
+def test_a_video_starts_warm_and_is_as_right_until_a_cut(swing, monkeypatch):
+    source, video = swing
+    colds, pipeline = counting(monkeypatch, Cmmcan, "match_coarsely"), Pipeline(source.rig, ["depth"], "cpu")
+    warm = [pipeline(frame.image, frame.right).depth for frame in video[:3]][-1]
+    assert len(colds) == 1
+    pipeline(video[3].image[::-1].copy(), video[3].right[::-1].copy())
+    assert len(colds) == 2
+    pipeline.reset()
+    cold = pipeline(video[2].image, video[2].right).depth
+    right = [np.mean(np.abs(depth / video[2].depth_m - 1) < 0.02) for depth in (cold, warm)]
+    assert right[1] > right[0] - 0.005 > 0.7
+
+
 def test_an_instrument_that_enters_at_once_is_as_right_as_in_a_first_frame(swing, frames):
     source, (frame, *_) = swing
     shaft, texture = np.zeros((384, 480), np.uint8), cv2.resize(frames[1].image, (480, 384))[..., ::-1]

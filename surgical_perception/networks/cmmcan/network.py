@@ -1,6 +1,7 @@
 """The whole network. docs/models.md gives our reading of the paper and each departure from it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -14,6 +15,7 @@ from surgical_perception.networks.cmmcan.layers import FLOW, IMAGE, ConvNorm, no
 from surgical_perception.networks.cmmcan.ofr import EdgeUpsampling, Level, Ofr, vertical_plane
 
 MAX_COARSE_CELLS = 1600
+_TRUSTED_CHANCE = 0.25
 _DESCRIPTOR_WIDTHS = (16, 32, 48)
 _DECODERS = ((16, 16), (32, 32, 32), (64, 64, 48))
 
@@ -37,6 +39,14 @@ class Features(NamedTuple):
         """The first half of the batch, and the second."""
         first, second = (Features(*([x.chunk(2)[half] for x in part] for part in self)) for half in (0, 1))
         return first, second
+
+
+class Start(NamedTuple):
+    """What the finer levels take from the match over all pairs."""
+
+    flow: Tensor  # at 1/16
+    logits: Tensor
+    motion: list[Tensor]  # the flow branch's stages
 
 
 class Matching(NamedTuple):
@@ -79,35 +89,60 @@ class Cmmcan(nn.Module):
         for i in range(3, finest - 1, -1):
             above = self.describe[i](stages[i] + resize_like(self.top_down[i](above), stages[i]))
             descriptors.insert(0, normalise(above) if i < 3 else above)
-        # All cells meet all cells there, so a large image is pooled to keep that cost fixed.
-        pooling = math.ceil(math.sqrt(stages[3][0, 0].numel() / MAX_COARSE_CELLS))
-        coarse = F.avg_pool2d(descriptors[-1], pooling, ceil_mode=True) if pooling > 1 else descriptors[-1]
-        if self.gcgfa:
-            tokens = coarse.flatten(2).mT
-            coarse = self.gcgfa[0](tokens, tokens).mT.unflatten(2, coarse.shape[2:])
-        return Features(stages, [*descriptors[:-1], coarse])
+        return Features(stages, descriptors)
 
     def match(self, a: Features, b: list[Tensor], rig: Tensor | None = None) -> Matching:
         """`rig` (B, 1, 1, 1) is 1 for rectified stereo pairs, whose vertical flow is nearly a plane."""
-        coarse, flow, logits = self._match_coarsely(a, b)
-        fused = self._fuse(a.stages, flow.detach(), finest := 4 - len(b))
-        levels = [Level(flow, logits, fused[3])]
-        for i in range(2, finest - 1, -1) if self.ofr else ():
-            flow, logits, hidden = levels[-1]
-            flow, logits = flow.detach(), logits.detach()
-            if rig is not None:
-                vertical = torch.lerp(flow[:, 1:], vertical_plane(flow, logits[:, 1:].sigmoid()), rig)
-                flow = torch.cat([flow[:, :1], vertical], dim=1)
-            flow = self.upsample[i + 1](flow, hidden)
-            context = fused[i] + resize_like(self.carry[i](hidden), fused[i])
-            levels.append(
-                self.ofr[i](flow, resize_like(logits, flow), a.descriptors[i - 4], b[i - 4], context, rig)
-            )
-        return Matching(coarse, levels)
+        coarse, start = self.match_coarsely(a, b)
+        return Matching(coarse, list(self.refine(a, b, start, rig)))
 
-    def dense_flow(self, matching: Matching) -> Tensor:
+    def match_coarsely(self, a: Features, b: list[Tensor]) -> tuple[CoarseMatch, Start]:
+        both = torch.cat([a.descriptors[-1], b[-1]])
+        # All cells meet all cells, so a large image is pooled to keep that cost fixed.
+        pooling = math.ceil(math.sqrt(both[0, 0].numel() / MAX_COARSE_CELLS))
+        both = F.avg_pool2d(both, pooling, ceil_mode=True) if pooling > 1 else both
+        (height, width), tokens = both.shape[2:], both.flatten(2).mT
+        if self.gcgfa:
+            tokens = self.gcgfa[0](tokens, tokens)
+            tokens = self.gcgfa[1](tokens, torch.cat(tokens.chunk(2)[::-1]))
+        ours, theirs = tokens.chunk(2)
+        coarse = self.cpd(ours, theirs, height, width)
+        flow = self.gcgfa[2](ours, coarse, height, width) if self.gcgfa else coarse.flow
+        logit = torch.logit(coarse.log_confidence.exp(), 1e-3)
+        state = torch.cat([flow * (16 * pooling), logit, logit], dim=-1).mT.unflatten(2, (height, width))
+        state = resize_like(state, b[-1]) if pooling > 1 else state
+        flow, logits = (state * self._has("cpd")).contiguous().split(2, dim=1)
+        return coarse, Start(flow, logits, self.encode_flow(flow.detach()))
+
+    def encode_flow(self, flow: Tensor) -> list[Tensor]:
+        """The flow branch sees the coarse flow as a picture."""
+        if not self._has("asff"):
+            return []
+        picture = ((flow - flow.mean((2, 3), keepdim=True)) / 24).clamp(-4, 4)
+        return self._run_stages(F.interpolate(picture, scale_factor=16, mode="bilinear"), FLOW)
+
+    def refine(self, a: Features, b: list[Tensor], start: Start, rig: Tensor | None) -> Iterator[Level]:
+        """The levels from 1/16 to as fine as `b` goes. Each is computed when it is asked for."""
+        guide = self._guide(a.stages, start.motion)
+        yield (level := Level(start.flow, start.logits, guide))
+        for i in range(2, 3 - len(b), -1) if self.ofr else ():
+            flow, logits = level.flow.detach(), level.logits.detach()
+            if rig is not None:
+                plane = vertical_plane(flow, logits[:, 1:].sigmoid())
+                if i == 2:  # A doubtful coarse match, as of a chessboard, knows less than the calibration.
+                    plane = plane * (logits[:, 1:].sigmoid().mean((2, 3), keepdim=True) > _TRUSTED_CHANCE)
+                flow = torch.cat([flow[:, :1], torch.lerp(flow[:, 1:], plane, rig)], dim=1)
+            flow = self.upsample[i + 1](flow, level.hidden)
+            fused = self._fused(a.stages, start.motion, i)
+            fused = self.hfam[i](guide, fused) if self.hfam else fused
+            fused = self.hfe[i](fused, a.stages[i]) if self.hfe else fused
+            context = fused + resize_like(self.carry[i](level.hidden), fused)
+            level = self.ofr[i](flow, resize_like(logits, flow), a.descriptors[i - 4], b[i - 4], context, rig)
+            yield level
+
+    def dense_flow(self, finest: Level) -> Tensor:
         """The flow at every pixel, (B, 2, H, W)."""
-        flow, _, hidden = matching.levels[-1]
+        flow, _, hidden = finest
         return self.upsample[0](flow, hidden) if self.ofr else F.interpolate(flow, None, 16, "bilinear")
 
     def _has(self, module: Module) -> bool:
@@ -119,35 +154,14 @@ class Cmmcan(nn.Module):
             outputs.append(x := stage(x, modality))
         return outputs
 
-    def _match_coarsely(self, a: Features, b: list[Tensor]) -> tuple[CoarseMatch, Tensor, Tensor]:
-        height, width = b[-1].shape[2:]
-        ours, theirs = a.descriptors[-1].flatten(2).mT, b[-1].flatten(2).mT
-        if self.gcgfa:
-            both = torch.cat([ours, theirs])
-            ours, theirs = self.gcgfa[1](both, torch.cat([theirs, ours])).chunk(2)
-        coarse = self.cpd(ours, theirs, height, width)
-        flow = self.gcgfa[2](ours, coarse, height, width) if self.gcgfa else coarse.flow
-        stride = 16 * round(a.stages[3].shape[3] / width)
-        logit = torch.logit(coarse.log_confidence.exp(), 1e-3)
-        state = torch.cat([flow * stride, logit, logit], dim=-1).mT.unflatten(2, (height, width))
-        state = state if stride == 16 else resize_like(state, a.stages[3])
-        flow, logits = (state * self._has("cpd")).contiguous().split(2, dim=1)
-        return coarse, flow, logits
+    def _fused(self, image: list[Tensor], motion: list[Tensor], i: int) -> Tensor:
+        if not motion:
+            return image[i]
+        return self.scim[i](image[i], motion[i]) if self.scim else image[i] + motion[i]
 
-    def _fuse(self, image: list[Tensor], flow: Tensor, finest: int) -> list[Tensor]:
-        """The context of each level's decoder, from the image and from the coarse flow seen as a picture."""
-        fused = list(image)
-        if self._has("asff"):
-            picture = ((flow - flow.mean((2, 3), keepdim=True)) / 24).clamp(-4, 4)
-            picture = picture.contiguous(memory_format=torch.channels_last)
-            motion = self._run_stages(F.interpolate(picture, scale_factor=16, mode="bilinear"), FLOW)
-            for i in range(finest, 5):
-                fused[i] = self.scim[i](image[i], motion[i]) if self.scim else image[i] + motion[i]
-        for i, mfem in enumerate(self.mfem, start=3):
-            fused[i] = mfem(fused[i])
-        if self.hfam:
-            fused[3] = fused[3] + resize_like(self.guide[0](fused[4]), fused[3])
-            fused[finest:3] = [self.hfam[i](fused[3], fused[i]) for i in range(finest, 3)]
-        for i in range(finest, len(self.hfe)):
-            fused[i] = self.hfe[i](fused[i], image[i])
-        return fused
+    def _guide(self, image: list[Tensor], motion: list[Tensor]) -> Tensor:
+        """The two deepest stages, joined at 1/16."""
+        deep, deepest = (self._fused(image, motion, i) for i in (3, 4))
+        if self.mfem:
+            deep, deepest = self.mfem[0](deep), self.mfem[1](deepest)
+        return deep + resize_like(self.guide[0](deepest), deep) if self.guide else deep

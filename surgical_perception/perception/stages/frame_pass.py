@@ -13,6 +13,7 @@ from surgical_perception.perception.stages.masks import MASK_PX, Masks
 from surgical_perception.perception.stages.mono import MonoStage, carried, steadied
 from surgical_perception.perception.stages.tracks import TrackStage, TrackState
 from surgical_perception.perception.stages.view import View
+from surgical_perception.perception.stages.warm_start import Warmth
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Outputs(NamedTuple):
 
 
 class State(NamedTuple):
+    warmth: Warmth | None = None  # the stereo match's
     tracks: TrackState | None = None
     instruments: Tensor | None = None  # logits
 
@@ -77,7 +79,8 @@ class FramePass(nn.Module):
             assert inputs.right is not None and inputs.geometry is not None
             right = View(inputs.right, inputs.right_map, in_colour=False)
             geometry = stereo.Geometry(*inputs.geometry.split(1))
-            found, encoded = self.stereo(left, right, masks, geometry)
+            found, encoded, warmth = self.stereo(left, right, masks, geometry, state.warmth)
+            state = state._replace(warmth=warmth)
             maps = stereo.full_size_maps(found, geometry, left.shape, plan.maps)
             outputs = outputs._replace(probe=found.probe, **maps)
 

@@ -9,7 +9,8 @@ from torch.nn import functional as F
 from surgical_perception.camera.resample import enlarge, halve
 from surgical_perception.networks.cmmcan.layers import look_up
 
-_PIXELS_PER_CELL = 25  # as many independent ones as a blurred cell amounts to
+_CELL_PX, _VERTICAL_CELL_PX = 4, 16
+_REACH = 1.25  # A blurred cell amounts to a square of independent pixels that is this much wider.
 _MAX_STEP_PX = 0.7
 
 
@@ -18,29 +19,41 @@ class Comparison(NamedTuple):
 
     error: Tensor  # left less right, less their difference in exposure
     slope: Tensor  # of the image, along the rows
+    rise: Tensor  # and down the columns
 
 
 def compare(left: Tensor, right: Tensor, flow: Tensor) -> Comparison:
     right = look_up(right, flow)
-    both, error = left + right, left - right
-    return Comparison(error - local_mean(error, 16), F.pad(both[..., 2:] - both[..., :-2], (1, 1)).mul_(0.25))
+    both, error = (left + right).mul_(0.25), left - right
+    slope = F.pad(both[..., 2:] - both[..., :-2], (1, 1))
+    rise = F.pad(both[..., 2:, :] - both[..., :-2, :], (0, 0, 1, 1))
+    return Comparison(error.sub_(local_mean(error, 16)), slope, rise)
 
 
-def polish(seen: Comparison, prior_px: float) -> Tensor:
-    """A Gauss-Newton step in x, as large as the images' noise allows, for a flow that is about this wrong."""
-    error, slope = seen.error, seen.slope
-    sums = torch.cat([halve(halve(x)) for x in (slope * error, slope * slope, error * error)], dim=1)
-    pull, firmness, noise = _blur(sums).split(1, dim=1)
-    step = pull / (firmness + (noise + 5e-6) / (_PIXELS_PER_CELL * prior_px**2))
+def polish(seen: Comparison, prior_px: float) -> tuple[Tensor, Comparison]:
+    """The step in x for a flow that is about this wrong, and the comparison after it."""
+    error, slope, rise = seen
+    error = torch.addcmul(error, rise, _step(error, rise, _VERTICAL_CELL_PX, prior_px), value=-1)
+    step = _step(error, slope, _CELL_PX, prior_px)
+    return step, Comparison(error.addcmul_(slope, step, value=-1), slope, rise)
+
+
+def _step(error: Tensor, slope: Tensor, cell: int, prior_px: float) -> Tensor:
+    """One of Gauss and Newton's, as large as the images' noise allows."""
+    pull, firmness, noise = (coarse_mean(x, cell) for x in (slope * error, slope * slope, error * error))
+    step = pull / (firmness + (noise + 5e-6) / (_REACH * cell * prior_px) ** 2)
     return enlarge(step.clamp(-_MAX_STEP_PX, _MAX_STEP_PX), error.shape[2:])
 
 
 def local_mean(planes: Tensor, cell: int) -> Tensor:
-    """Over about twice `cell`, a power of two that divides the sides."""
-    coarse = planes
+    return enlarge(coarse_mean(planes, cell), planes.shape[2:])
+
+
+def coarse_mean(planes: Tensor, cell: int) -> Tensor:
+    """One value for each square of `cell`, a power of two that divides the sides, over about twice that."""
     for _ in range(cell.bit_length() - 1):
-        coarse = halve(coarse)
-    return enlarge(_blur(coarse), planes.shape[2:])
+        planes = halve(planes)
+    return _blur(planes)
 
 
 def _blur(planes: Tensor) -> Tensor:

@@ -17,15 +17,17 @@ from surgical_perception.networks.cmmcan.layers import cell_centres
 from surgical_perception.networks.cmmcan.ofr import Level
 from surgical_perception.perception.checks.probe import GRID, SURE_LOGIT
 from surgical_perception.perception.stages.masks import Masks
-from surgical_perception.perception.stages.photometry import compare, local_mean, polish
+from surgical_perception.perception.stages.photometry import coarse_mean, compare, local_mean, polish
 from surgical_perception.perception.stages.sizes import Size, cell_indices, rescale_vectors
 from surgical_perception.perception.stages.thin import with_thin_things
 from surgical_perception.perception.stages.view import View
+from surgical_perception.perception.stages.warm_start import Warmth, match_warmly
 
 _MIN_CHANCE, _MIN_CHANCE_AROUND = 0.3, 0.5  # Of being visible and within 3 px at the working size.
 _NETWORK_ERROR_PX = 0.13  # on clean images, at the working size
 _MIN_BURNT_OUT = 0.3  # Of being within 1 px.
 _VOUCHED_CELLS = 4
+_VERTICAL_CELLS = 4  # A rig's vertical error is smooth, so what varies faster than this is noise.
 _EDGE_PX = 0.6  # A blend that is this far from its nearest pixel is across an edge.
 
 
@@ -52,28 +54,28 @@ class StereoStage(nn.Module):
         self.network, self.working_px = network, working_px
 
     def forward(
-        self, left: View, right: View, masks: Masks, geometry: Geometry
-    ) -> tuple[Disparity, Features]:
+        self, left: View, right: View, masks: Masks, geometry: Geometry, warmth: Warmth | None
+    ) -> tuple[Disparity, Features, Warmth | None]:
         """Also the left eye's features."""
         size = working_size(left.shape, self.working_px)
         fine = working_size(left.shape, max(self.working_px, FINE_PX))
         ours, theirs = self.network.encode(torch.cat([left.grey(size), right.grey(size)])).split()
         is_rig = torch.ones_like(geometry.at_infinity).view(1, 1, 1, 1)
-        matching = self.network.match(ours, theirs.descriptors, is_rig)
-        level, flow = matching.levels[-1], self.network.dense_flow(matching)
+        level, warmth = match_warmly(self.network, ours, theirs.descriptors, is_rig, warmth)
+        flow = self.network.dense_flow(level._replace(flow=level.flow[:, :1]))
         known, in_both = _known(level, masks, right, geometry.min_confidence)
         known = enlarge_nearest(known.float(), fine) > 0
 
         with torch.autocast(flow.device.type, enabled=False):
-            across = _enlarge_keeping_edges(flow[:, :1] * (fine[1] / size[1]), fine)
-            vertical = enlarge(level.flow[:, 1:] * (fine[0] / size[0]), fine)
+            across = _enlarge_keeping_edges(flow * (fine[1] / size[1]), fine)
+            vertical = enlarge(coarse_mean(level.flow[:, 1:], _VERTICAL_CELLS) * (fine[0] / size[0]), fine)
             greys = left.grey(fine), right.grey(fine)
             seen = compare(*greys, torch.cat([across, vertical], dim=1))
+            step, seen = polish(seen, _NETWORK_ERROR_PX * fine[1] / size[1])
             to_input = left.shape[1] / fine[1]
             at_infinity = geometry.at_infinity / to_input
-            parallax = -at_infinity - across - polish(seen, _NETWORK_ERROR_PX * fine[1] / size[1])
-            parallax = with_thin_things(parallax, greys[0], seen, in_both)
-            parallax = parallax * to_input
+            parallax = -at_infinity - across - step
+        parallax = with_thin_things(parallax, greys[0], seen, in_both) * to_input
 
         # If most seems far, the calibration is at fault: the check withholds depth, and the matches stay.
         least_px = geometry.depth_times_parallax / MAX_DEPTH_M
@@ -86,7 +88,7 @@ class StereoStage(nn.Module):
             level.logits[:, :1],
             _probe(level, masks.field, size, left.shape),
         )
-        return found, ours
+        return found, ours, warmth
 
 
 def _known(level: Level, masks: Masks, right: View, min_confidence: Tensor) -> tuple[Tensor, Tensor]:
@@ -120,7 +122,8 @@ def _enlarge_keeping_edges(plane: Tensor, shape: tuple[int, ...]) -> Tensor:
     if plane.shape[2:] == shape[:2]:
         return plane
     smooth, nearest = enlarge(plane, shape), enlarge_nearest(plane, shape)
-    return torch.where((smooth - nearest).abs_() < _EDGE_PX, smooth, nearest)
+    blend = smooth.sub_(nearest).nan_to_num_(0)
+    return blend.sub_(F.hardshrink(blend, _EDGE_PX)).add_(nearest)
 
 
 def in_right_eye(found: Disparity, geometry: Geometry, points: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -46,10 +46,10 @@ def with_thin_things(parallax: Tensor, left: Tensor, seen: Comparison, in_both: 
     grid = values.new_zeros(2, size.numel() // _CELL_PX**2).index_copy(1, cells, values.T)
     grid = dilate(grid.view(2, 1, size[0] // _CELL_PX, size[1] // _CELL_PX), 3)
     peak, nearer = enlarge_nearest(grid, size).split(1)
-    on_it = (odd > 0) & (peak > 0)
-    near_it = dilate(on_it.float(), 3) > 0
-    is_known = on_it & (odd > 0.3 * peak) & (nearer > 0)
-    return torch.where(is_known, nearer, torch.where(near_it, torch.nan, parallax))
+    # These masks are floats, which a CPU compares and multiplies several times faster than booleans.
+    on_it = torch.minimum(odd, peak).gt_(0)
+    nearer = nearer * on_it * odd.sub_(peak, alpha=0.3).gt_(0)
+    return torch.where(dilate(on_it, 3).bool(), F.threshold(nearer, 0, torch.nan), parallax)
 
 
 def _unexplained(left: Tensor, seen: Comparison, in_both: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,8 +63,9 @@ def _unexplained(left: Tensor, seen: Comparison, in_both: Tensor) -> tuple[Tenso
     size.sub_(seen.slope.abs(), alpha=0.5)  # A fraction of a pixel explains that much.
     # What an opening or a closing takes away is thin, which a mere edge is not.
     opened, closed = dilate(erode(left, _WIDEST_PX), _WIDEST_PX), erode(dilate(left, _WIDEST_PX), _WIDEST_PX)
-    detail = torch.where(seen.error > 0, left - opened, closed - left)
-    return torch.minimum(size, detail).sub_(least), seen.error * (size > 0.8 * least)
+    side = seen.error.sign()
+    detail = torch.maximum((left - opened).mul_(side), (left - closed).mul_(side))
+    return torch.minimum(size, detail).sub_(least), size.sub_(least, alpha=0.8).gt_(0).mul_(seen.error)
 
 
 def _ghosts_along_rows(
@@ -87,13 +88,15 @@ def _ghosts_along_rows(
 
 def _vote(places: Tensor, is_spot: Tensor, fit: Tensor, options: Tensor) -> tuple[Tensor, Tensor]:
     """For each spot, whether it lies on a thin thing, and that one's parallax if it is sure, else 0."""
-    apart = (places[:, :1] - places[:, 0]).square_() + (places[:, 1:] - places[:, 1]).square_()
-    along = ((apart > _BESIDE_PX**2) & (apart < _ALONG_PX**2)).float()
-    support = along @ (F.max_pool1d(fit[:, None], 3, 1, 1)[:, 0] + 0.05 * fit)
+    x, y = places.T.contiguous()
+    across, down = x[:, None] - x, y[:, None] - y
+    apart = across.square_().addcmul_(down, down)
+    along = F.threshold_(apart, _BESIDE_PX**2, torch.inf).lt_(_ALONG_PX**2)
+    support = (along @ (dilate(fit[None, None], (1, 3))[0, 0] + 0.05 * fit)).float()
     votes, best = support.max(1, keepdim=True)
-    found, voters = options[best], along @ is_spot.float()
+    found, voters = options[best], (along @ is_spot.float()).float()
     beyond_chance = votes - 2 * support.mean(1, keepdim=True)
-    own = F.max_pool1d(fit[:, None], _WIDEST_PX, 1, _WIDEST_PX // 2)[:, 0].gather(1, best)
+    own = dilate(fit[None, None], (1, _WIDEST_PX))[0, 0].gather(1, best)
     is_thin = (own > 0) & (beyond_chance > (_MIN_SHARE * voters).clamp(min=_MIN_VOTES))
     rival = (support * ((options - found).abs() > 0.1 * found)).amax(1, keepdim=True)
     is_sure = (beyond_chance > _SURE_SHARE * voters) & (rival < 0.8 * votes) & (fit.gather(1, best) > 0)

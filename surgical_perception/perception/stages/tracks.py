@@ -20,6 +20,7 @@ from surgical_perception.perception.stages.sizes import (
     rescale_vectors,
 )
 from surgical_perception.perception.stages.view import View
+from surgical_perception.perception.stages.warm_start import Warmth, match_warmly
 
 _FINEST = 2  # The network stops at 1/8: the patches do the work of its finer levels.
 _SURE_LOGIT = 2.5  # Of a step being within 3 px. A track that ends is better than one that slides.
@@ -35,6 +36,7 @@ class TrackState(NamedTuple):
     """Of the frame before, and for each slot."""
 
     features: Features
+    warmth: Warmth | None
     grey: Tensor
     fine: Tensor
     first_patches: Tensor
@@ -46,6 +48,7 @@ class Motion(NamedTuple):
     features: Features
     flow: Tensor | None  # from the frame before, in shares of the image's sides
     logits: Tensor | None
+    warmth: Warmth | None = None
 
 
 class Followed(NamedTuple):
@@ -70,9 +73,9 @@ class TrackStage(nn.Module):
         features = Features(encoded.stages, encoded.descriptors[_FINEST - 4 :])
         if before is None:
             return Motion(features, None, None)
-        flow, logits, _ = self.network.match(before.features, features.descriptors).levels[-1]
-        x, y = flow.split(1, dim=1)
-        return Motion(features, torch.cat([x / width, y / height], dim=1), logits[:, 1:])
+        level, warmth = match_warmly(self.network, before.features, features.descriptors, None, before.warmth)
+        x, y = level.flow.split(1, dim=1)
+        return Motion(features, torch.cat([x / width, y / height], dim=1), level.logits[:, 1:], warmth)
 
     def forward(
         self, view: View, motion: Motion, tissue: Tensor, slots: Tensor, before: TrackState | None
@@ -111,7 +114,7 @@ class TrackStage(nn.Module):
             on_tissue = at_points(tissue, points, size)[:, 0] > 0.5
             kept = (slots[:, 2] >= 0) & follows & on_tissue & (doubt < _MAX_DOUBT)
             scores = kept * whole.likeness.clamp(0.3, 1) * (1 - doubt / _MAX_DOUBT)
-        state = TrackState(motion.features, grey, fine, firsts, shapes, doubt)
+        state = TrackState(motion.features, motion.warmth, grey, fine, firsts, shapes, doubt)
         points, scores = _with_candidates(points, scores, size, grey, tissue)
         return Followed(rescale_points(points, size, view.shape), scores), state
 
