@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from surgical_perception.perception.homographies import through
 from surgical_perception.perception.matches import Matches
 
 WIDTH, HEIGHT = 320, 256
@@ -76,7 +77,7 @@ def score_homographies(results: Sequence[tuple[WarpedPair, Matches]]) -> Homogra
     rows = []
     for pair, matches in results:
         a, b = matches.points_a, matches.points_b
-        correct = np.linalg.norm(_apply(pair.homography, a) - b, axis=1) < _CORRECT_PX
+        correct = np.linalg.norm(through(pair.homography, a) - b, axis=1) < _CORRECT_PX
         covered = np.zeros_like(pair.shared_cells)
         covered[tuple((a[correct, ::-1] // _CELL_PX).astype(int).T)] = True
         row = [
@@ -89,17 +90,12 @@ def score_homographies(results: Sequence[tuple[WarpedPair, Matches]]) -> Homogra
             error = np.inf
             if estimate is not None:
                 error = np.linalg.norm(
-                    _apply(estimate, _CORNERS) - _apply(pair.homography, _CORNERS), axis=1
+                    through(estimate, _CORNERS) - through(pair.homography, _CORNERS), axis=1
                 ).mean()
             # The area under the curve of recall against error is the mean of this.
             row += [np.fmax(1 - error / limit_px, 0) for limit_px in (1, 5)]
         rows.append(row)
     return HomographyScore(*np.mean(rows, axis=0).tolist())
-
-
-def _apply(homography: np.ndarray, points: np.ndarray) -> np.ndarray:
-    projected = points @ homography[:, :2].T + homography[:, 2]
-    return projected[:, :2] / projected[:, 2:]
 
 
 def _by_ransac(matches: Matches) -> np.ndarray | None:
@@ -108,7 +104,7 @@ def _by_ransac(matches: Matches) -> np.ndarray | None:
 
 def _by_weighted_dlt(matches: Matches) -> np.ndarray:
     to_unit = np.array([[2 / WIDTH, 0, -1], [0, 2 / WIDTH, -HEIGHT / WIDTH], [0, 0, 1]])
-    a, b = _apply(to_unit, matches.points_a), _apply(to_unit, matches.points_b)
+    a, b = through(to_unit, matches.points_a), through(to_unit, matches.points_b)
     a = np.column_stack([a, np.ones(len(a))]) * np.sqrt(matches.scores)[:, None]
     system = np.block([[a, 0 * a, -b[:, :1] * a], [0 * a, a, -b[:, 1:] * a]])
     return np.linalg.inv(to_unit) @ np.linalg.eigh(system.T @ system)[1][:, 0].reshape(3, 3) @ to_unit

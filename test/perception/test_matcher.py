@@ -46,6 +46,14 @@ def test_each_point_is_in_its_own_images_pixels(matcher, frames):
     assert np.abs(found.points_b - ((found.points_a + 0.5) * (2, 3) - 0.5)).mean() < 0.15
 
 
+@pytest.mark.parametrize("degrees", [50, -95, 180])
+def test_any_roll_is_matched(matcher, frames, degrees):
+    roll = cv2.getRotationMatrix2D((160, 128), degrees, 1)
+    found = matcher(frames[1].image, cv2.warpAffine(frames[1].image, roll, (320, 256)))
+    error_px = np.linalg.norm(cv2.transform(found.points_a[None], roll)[0] - found.points_b, axis=1)
+    assert len(error_px) > 500 and np.percentile(error_px, 95) < 1
+
+
 def test_no_match_lies_on_the_border_a_highlight_or_an_overlay(matcher, frames):
     scene = cv2.resize(frames[1].image, (640, 512), interpolation=cv2.INTER_CUBIC)
     border, glare, text = np.zeros((3, 512, 640), np.uint8)
