@@ -62,6 +62,18 @@ def test_a_covered_one_is_carried_along_hidden(pipeline, tissue, frames):
     np.testing.assert_allclose(anchors.points, truth, atol=2)
 
 
+def test_one_on_an_instrument_is_pinned_to_the_tissue_behind_it(pipeline, tissue, caplog):
+    pipeline(tissue)
+    cover = pipeline._anchors._history[-1].cover
+    cover[len(cover) // 3 : len(cover) // 2] = -1
+    pipeline.add_anchors(POINTS[:3], outline=True)
+    assert "1 of the points, such as 150,100, are on an instrument" in caplog.text
+    image, truth = turned(tissue, 3, shift=6)
+    anchors = pipeline(image).anchors
+    assert anchors.visible.all() and anchors.scores[2] < anchors.scores[:2].min()
+    np.testing.assert_allclose(anchors.points, truth[:3], atol=1)
+
+
 def test_one_is_set_in_the_frame_that_the_user_saw_and_keyframes_stay_few(pipeline, tissue):
     for step in range(14):
         image, truth = turned(tissue, 0, shift=2 * step)
@@ -79,7 +91,7 @@ def test_one_is_set_in_the_frame_that_the_user_saw_and_keyframes_stay_few(pipeli
     [
         ([[320, 5]], {}, "320,5 is not in the image"),
         ([[50, 50], [np.nan, 5]], {}, "nan,5 is not in the image"),
-        ([[5, 100]], {}, "on an instrument or the border"),
+        ([[5, 100]], {}, "5,100 is on the border"),
         ([1, 2, 3], {}, "give Nx2 pixels"),
         ("here", {}, "must be numbers"),
         (POINTS[:2], {"outline": True}, "3 or more for an outline"),
@@ -110,7 +122,6 @@ def test_a_rig_gives_metres_and_distances(swing, device):
     move = np.linalg.inv(frames[-1].pose) @ frames[0].pose
     error_mm = 1000 * np.linalg.norm(anchors.xyz - (path[[0, -1]] @ move[:3, :3].T + move[:3, 3]), axis=1)
     straight, along = anchors.distance_mm(*ids), anchors.distance_mm(*ids, along_surface=True)
-    print(error_mm, straight, 1000 * np.linalg.norm(path[0] - path[-1]), along)
     assert error_mm.max() < 0.5
     assert straight == pytest.approx(1000 * np.linalg.norm(path[0] - path[-1]), rel=0.02)
     assert (

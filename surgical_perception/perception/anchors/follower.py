@@ -1,5 +1,6 @@
 """Keeps anchors on their tissue: the tracks carry them on, and each frame one keyframe corrects them."""
 
+import logging
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
@@ -22,6 +23,7 @@ _MIN_TRACKS = 12
 _TRUSTED_FRAMES = 2  # An anchor stays visible for so many frames after it was seen.
 _KEYFRAME_GAP = 8  # frames, at least
 _FADING_CHANCE, _FADING_SHARE = 0.97, 0.25
+_ADOPTED_CHANCE = 0.5
 _NEVER = 10**6
 
 
@@ -49,20 +51,26 @@ class AnchorFollower:
         pixels = self._checked(points, outline, frames_ago)
         sight, number = self._history[-1 - frames_ago], self._number - frames_ago
         points = self._inward(pixels)
-        if len(barred := pixels[~sight.is_clear(points)]):
+        cover = sight.cover_at(points)
+        if len(barred := pixels[cover == 0]):
             raise UserError(
-                f"the point {barred[0, 0]:g},{barred[0, 1]:g} is on an instrument or the border; choose one "
-                "on tissue that shows"
+                f"the point {barred[0, 0]:g},{barred[0, 1]:g} is on the border; choose one in the picture"
+            )
+        if len(covered := pixels[cover < 0]):
+            logging.getLogger(__name__).warning(
+                f"{len(covered)} of the points, such as {covered[0, 0]:g},{covered[0, 1]:g}, are on an "
+                "instrument; they are pinned to the tissue behind it, and hidden until that shows"
             )
         slots = np.flatnonzero(self._ids == 0)[: len(points)]
         self._ids[slots] = self._last_id + 1 + np.arange(len(slots))
         self._last_id, self._last_outline = self._last_id + len(slots), self._last_outline + outline
         self._outlines[slots], self._points[slots] = self._last_outline * outline, points
-        self._unseen[slots], self._seen_by[slots] = _NEVER if frames_ago else 0, number
+        self._unseen[slots] = np.where((cover > 0) & (frames_ago == 0), 0, _NEVER)
+        self._seen_by[slots] = number
         self._chances[slots], self._relief[slots] = 1, 1
         keyframe = next((x for x in self._keyframes if x.number == number), None)
         keyframe = keyframe or self._new_keyframe(sight, number)
-        keyframe.points[slots], keyframe.shows[slots] = points, True
+        keyframe.points[slots], keyframe.shows[slots] = points, cover > 0
         self._forget_a_keyframe()
         return self._ids[slots]
 
@@ -71,15 +79,15 @@ class AnchorFollower:
         self._ids[gone] = 0
         for keyframe in self._keyframes:
             keyframe.points[gone], keyframe.shows[gone] = np.nan, False
-        self._keyframes = [keyframe for keyframe in self._keyframes if keyframe.shows.any()]
+        self._keyframes = [keyframe for keyframe in self._keyframes if np.isfinite(keyframe.points).any()]
 
     def update(
-        self, tracks: Tracks, clear: np.ndarray, surface: tuple[Calibration, np.ndarray] | None
+        self, tracks: Tracks, cover: np.ndarray, surface: tuple[Calibration, np.ndarray] | None
     ) -> Anchors:
         image = tracks.image
         size = self._history[-1].grey.shape if self._history else working_size(image.shape, FINE_PX)
         grey = cv2.resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), size[::-1])
-        self._history.append(now := Sight(grey, clear > 0))
+        self._history.append(now := Sight(grey, cover.astype(np.int8)))
         self._number, self._scale = self._number + 1, np.divide(size[::-1], image.shape[1::-1])
         slots = np.flatnonzero(self._ids)
         slots = slots[np.argsort(self._ids[slots])]
@@ -120,6 +128,13 @@ class AnchorFollower:
         slots = slots[np.isfinite(keyframe.points[slots, 0])]
         if found := keyframe.find(self.matcher, now, slots):
             self._take(found, keyframe, slots)
+            self._adopt(now, slots)
+
+    def _adopt(self, now: Sight, slots: np.ndarray) -> None:
+        """An anchor that was set behind an instrument is where the tissue around puts it, once that shows."""
+        unknown = slots[~np.any([keyframe.shows[slots] for keyframe in self._keyframes], axis=0)]
+        unknown = unknown[now.is_clear(self._points[unknown])]
+        self._unseen[unknown], self._chances[unknown] = 0, _ADOPTED_CHANCE
 
     def _take(self, found: Found, keyframe: Keyframe, slots: np.ndarray) -> None:
         seen, error = found.chances > 0, found.points - self._points[slots]

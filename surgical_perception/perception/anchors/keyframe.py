@@ -8,7 +8,8 @@ import numpy as np
 
 from surgical_perception.camera.limits import MAX_ANCHORS
 from surgical_perception.camera.working_size import working_size
-from surgical_perception.perception.anchors.local_fit import fit_affine, fit_locally, transformed
+from surgical_perception.perception.anchors.local_fit import fit_affine, fit_locally
+from surgical_perception.perception.homographies import through, turning
 from surgical_perception.perception.stages.keyframe_flow import Views
 from surgical_perception.runtime.runner import Runner
 
@@ -16,7 +17,6 @@ _MATCH_PX = 256
 _SURE_LOGIT, _BEYOND_DOUBT_LOGIT = 2.0, 4.0
 _MIN_LIKENESS = 0.45  # The network alone may see through a small cover, by the tissue around it.
 _GRID_PX, _MIN_MATCHES = 24, 15
-_PATCH_PX, _MAX_REFINING_PX = 21, 3.0
 _MAX_ODD_PX = 7.0  # from where the tissue around it would be
 
 
@@ -24,13 +24,16 @@ class Sight(NamedTuple):
     """A frame, at the size that anchors are followed at."""
 
     grey: np.ndarray
-    clear: np.ndarray  # bool, at any size: in the field, and not under an instrument
+    cover: np.ndarray  # int8, at any size: 1 on tissue, -1 on instruments and 0 on the border
 
     def is_clear(self, points: np.ndarray) -> np.ndarray:
-        size = np.array(self.clear.shape[::-1])
+        return self.cover_at(points) > 0
+
+    def cover_at(self, points: np.ndarray) -> np.ndarray:
+        size = np.array(self.cover.shape[::-1])
         cells = np.floor((points + 0.5) * size / self.grey.shape[::-1]).astype(int)
         x, y = cells.clip(0, size - 1).T
-        return ((cells >= 0) & (cells < size)).all(1) & self.clear[y, x]
+        return ((cells >= 0) & (cells < size)).all(1) * self.cover[y, x]
 
 
 class Found(NamedTuple):
@@ -64,7 +67,7 @@ class Keyframe:
         places = grid.reshape(2, -1).T.astype(np.float32)
         places = places[self.sight.is_clear(places)]
         origins = np.vstack([places, self.points[slots]])
-        starts = transformed(guess, origins)
+        starts = through(guess, origins)
         cells = ((starts + 0.5) * flow.shape[1::-1] / size - 0.5).astype(np.float32)
         rows = cv2.remap(flow, cells[None], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
         ends = (starts + rows[:, :2] * size / small).astype(np.float32)
@@ -79,7 +82,7 @@ class Keyframe:
         starts, ends, logits, sure = (x[len(places) :] for x in (starts, ends, rows[:, 2], sure))
         seen = sure & self.shows[slots] & (np.hypot(*(ends - points).T) < _MAX_ODD_PX)
         if seen.any():
-            ends[seen], likeness = _refined(turned, now.grey, starts[seen], ends[seen])
+            likeness = (_patches(turned, starts[seen]) * _patches(now.grey, ends[seen])).sum(1)
             seen[seen] = (likeness > _MIN_LIKENESS) | (logits[seen] > _BEYOND_DOUBT_LOGIT)
             points[seen] = ends[seen]
         return Found(points, seen / (1 + np.exp(-logits)))
@@ -91,7 +94,7 @@ class Keyframe:
         turn = self.misses // 2 % 12
         degrees = 0 if turn % 2 else (0, 45, -45, 90, -90, 180)[turn // 2]
         roll = np.degrees(np.arctan2(self.to_now[0, 1], self.to_now[0, 0])) * (turn % 4 == 1)
-        return np.vstack([cv2.getRotationMatrix2D(tuple(centre), degrees + roll, 1), [0, 0, 1]])
+        return turning(tuple(centre), degrees + roll)
 
 
 def _shrunk(grey: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
@@ -99,28 +102,9 @@ def _shrunk(grey: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return cv2.resize(cv2.resize(grey, (2 * size[0], 2 * size[1])), size, interpolation=cv2.INTER_AREA)
 
 
-def _refined(
-    then: np.ndarray, now: np.ndarray, starts: np.ndarray, ends: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The ends by Lucas-Kanade, where there is texture and it stays near, and the patches' correlation."""
-    then, now = (cv2.addWeighted(x, 2, cv2.blur(x, (15, 15)), -2, 128) for x in (then, now))  # no light
-    found, status, _ = cv2.calcOpticalFlowPyrLK(
-        then,
-        now,
-        starts,
-        ends.copy(),
-        winSize=(_PATCH_PX, _PATCH_PX),
-        maxLevel=0,
-        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 5, 0.05),
-        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-    )
-    holds = (status[:, 0] > 0) & (np.hypot(*(found - ends).T) < _MAX_REFINING_PX)
-    ends = np.where(holds[:, None], found, ends)
-    return ends, (_patches(then, starts) * _patches(now, ends)).sum(1)
-
-
-def _patches(detail: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Of unit length."""
+def _patches(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Of unit length, and without the light."""
+    detail = cv2.addWeighted(grey, 2, cv2.blur(grey, (15, 15)), -2, 128)
     offsets = np.mgrid[-8:9:2, -8:9:2].reshape(2, -1).T.astype(np.float32)
     patches = cv2.remap(detail, points[:, None] + offsets, None, cv2.INTER_LINEAR) - np.float32(128)
     return patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-3)

@@ -29,7 +29,3 @@ def fit_affine(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The turn, zoom and shift (3, 3) that best takes one set of points to the other."""
     found, _ = cv2.estimateAffinePartial2D(before, after, method=cv2.LMEDS, maxIters=30)
     return np.eye(3) if found is None else np.vstack([found, [0, 0, 1]])
-
-
-def transformed(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return (points @ affine[:2, :2].T + affine[:2, 2]).astype(np.float32)

@@ -47,7 +47,7 @@ class Outputs(NamedTuple):
     view_shares: Tensor | None = None
     instruments: Tensor | None = None
     tracks: Tensor | None = None  # (N, 5): x, y, the score, and x and y in the right eye
-    uncovered: Tensor | None = None  # (h, w), small: 1 where an anchor can be seen
+    uncovered: Tensor | None = None  # (h, w), small: 1 on tissue, -1 on instruments, 0 on the border
 
 
 class State(NamedTuple):

@@ -46,9 +46,9 @@ class Masks:
         return dilate(erode((self._grey > 0.97).float(), 3), 3)
 
     def uncovered(self, instruments: Tensor | None) -> Tensor:
-        """The field, less the instruments' logits."""
+        """1 in the field, -1 where the instruments' logits cover it, and 0 outside it."""
         field = enlarge_nearest(self.field, self._grey.shape[2:])
-        return field if instruments is None else field * (enlarge(instruments, field.shape[2:]) < 0)
+        return field if instruments is None else -field * enlarge(instruments, field.shape[2:]).sign()
 
     def tissue(self, instruments: Tensor | None = None) -> Tensor:
         """Where a feature may lie: not on the border, a highlight, graphics or the instruments' logits."""
