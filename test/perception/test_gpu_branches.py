@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from surgical_perception import Matcher, Pipeline, StereoCalibration
 from surgical_perception.perception.pipeline import OUTPUTS
+from surgical_perception.perception.stages import warm_start
 from surgical_perception.runtime.step import Step
 from surgical_perception.sources.rendered import RenderedSource
 
@@ -41,6 +42,7 @@ def raw():
 def on_both_branches(monkeypatch):
     """The last result by the CPU's branches, and by the GPU's."""
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    monkeypatch.setattr(warm_start, "_MOST_WARM_FRAMES", 0)
 
     def run(make, frames):
         def last():

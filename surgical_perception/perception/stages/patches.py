@@ -20,7 +20,7 @@ class Aligned(NamedTuple):
     shapes: Tensor  # (N, 2, 2)
     fits: Tensor  # (N,) bool. Where it does not, the point and the shape are as they were.
     likeness: Tensor  # (N,): the correlation with the template
-    roundness: Tensor  # (N,): 0 for a straight edge, along which it may slide, and 1 for a spot
+    detail: Tensor  # (N,): the energy of its slopes in the direction that it could slide in most easily
 
 
 def corner_strength(grey: Tensor) -> Tensor:
@@ -29,7 +29,11 @@ def corner_strength(grey: Tensor) -> Tensor:
     dx = F.pad(half[..., 2:] - half[..., :-2], (1, 1))
     dy = F.pad(half[..., 2:, :] - half[..., :-2, :], (0, 0, 1, 1))
     xx, yy, xy = F.avg_pool2d(torch.cat([dx * dx, dy * dy, dx * dy], dim=1), 3, 1, 1).split(1, dim=1)
-    return (xx + yy - ((xx - yy).square() + 4 * xy.square()).sqrt()) / (2 * (half + 0.1))
+    return _smaller_eigenvalue(xx, yy, xy) / (half + 0.1)
+
+
+def _smaller_eigenvalue(xx: Tensor, yy: Tensor, xy: Tensor) -> Tensor:
+    return (xx + yy - ((xx - yy).square() + 4 * xy.square()).sqrt()) / 2
 
 
 def sample_patches(grey: Tensor, points: Tensor, shapes: Tensor) -> Tensor:
@@ -61,7 +65,9 @@ def align(
     slopes = torch.stack([dx, dy], dim=1).flatten(2) / (2 * _SPACING_PX)
     xx, yy = slopes.square().sum(2).unbind(1)
     xy = (slopes[:, 0] * slopes[:, 1]).sum(1)
-    roundness = 4 * (xx * yy - xy * xy) / ((xx + yy).square() + 1e-9)
+    # The rim has no slopes. Their mean is a ramp's, along which a shift looks like a change of light.
+    mean_x, mean_y = (slopes.sum(2) / (SIDE * (SIDE - 2)) ** 0.5).unbind(1)
+    detail = _smaller_eigenvalue(xx - mean_x**2, yy - mean_y**2, xy - mean_x * mean_y)
     damping = 0.02 * (xx + yy) + 1e-4  # Along an edge, the network knows better.
     xx, yy = xx + damping, yy + damping
     inverse = torch.stack([yy, -xy, -xy, xx], dim=1).view(-1, 2, 2) / (xx * yy - xy * xy)[:, None, None]
@@ -77,7 +83,7 @@ def align(
     likeness = (templates * patches).sum(1)
     fits = (likeness > least) & ((points - start).norm(dim=1) < reach_px)
     shapes = shapes - 0.5 * composed(shapes, bend.clamp(-0.1, 0.1)) * fits[:, None, None]
-    return Aligned(torch.where(fits[:, None], points, start), shapes, fits, likeness, roundness)
+    return Aligned(torch.where(fits[:, None], points, start), shapes, fits, likeness, detail)
 
 
 def composed(a: Tensor, b: Tensor) -> Tensor:

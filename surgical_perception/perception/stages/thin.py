@@ -91,7 +91,7 @@ def _vote(places: Tensor, is_spot: Tensor, fit: Tensor, options: Tensor) -> tupl
     x, y = places.T.contiguous()
     across, down = x[:, None] - x, y[:, None] - y
     apart = across.square_().addcmul_(down, down)
-    along = F.threshold_(apart, _BESIDE_PX**2, torch.inf).lt_(_ALONG_PX**2)
+    along = F.threshold(apart, _BESIDE_PX**2, torch.inf, inplace=True).lt_(_ALONG_PX**2)
     support = (along @ (dilate(fit[None, None], (1, 3))[0, 0] + 0.05 * fit)).float()
     votes, best = support.max(1, keepdim=True)
     found, voters = options[best], (along @ is_spot.float()).float()

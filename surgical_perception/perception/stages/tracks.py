@@ -25,7 +25,8 @@ from surgical_perception.perception.stages.warm_start import Warmth, match_warml
 _FINEST = 2  # The network stops at 1/8: the patches do the work of its finer levels.
 _SURE_LOGIT = 2.5  # Of a step being within 3 px. A track that ends is better than one that slides.
 _ALIKE, _THE_SAME = 0.6, 0.85  # correlations of patches
-_MIN_ROUNDNESS = 0.4
+_DETAIL_OVER_NOISE = 0.4  # Noise alone gives a patch about 0.25 of detail for each 1 of unlikeness.
+_MIN_DETAIL = 0.002
 _MIN_CORNER = 2e-5
 _AROUND_PX = 24  # The flow this far from a point tells how the tissue there turns and stretches.
 _MAX_DOUBT, _LEAST_DOUBT = 6.0, 0.25  # in all, and for a frame that does not pin the track down
@@ -106,7 +107,7 @@ class TrackStage(nn.Module):
             )
             is_same = whole.fits & (whole.likeness > _THE_SAME)
             doubted = before.doubt + (1 - whole.likeness).clamp(min=_LEAST_DOUBT)
-            is_pinned = is_same & (whole.roundness > _MIN_ROUNDNESS)
+            is_pinned = is_same & (whole.detail > _DETAIL_OVER_NOISE * (1 - whole.likeness) + _MIN_DETAIL)
             doubt = torch.where(is_pinned, 0.9 * before.doubt, doubted) * ~is_new
             follows = ((logits > _SURE_LOGIT) & (step.likeness > _ALIKE)) | (
                 is_same & step.fits & (logits > 1)

@@ -1,4 +1,4 @@
-"""Matches a video's frame from the last one's flow, in place of the match over all pairs, while that holds."""
+"""Matches a video's frame without the match over all pairs, while that holds."""
 
 from itertools import islice
 from typing import NamedTuple
@@ -27,16 +27,11 @@ class Warmth(NamedTuple):
 def match_warmly(
     network: Cmmcan, a: Features, b: list[Tensor], rig: Tensor | None, before: Warmth | None
 ) -> tuple[Level, Warmth | None]:
-    """The finest level. A GPU always starts cold, since a captured graph cannot branch.
-
-    Without a `rig` the flow only guides patches, so its edges matter less, and less is done for them.
-    """
+    """The finest level. A GPU always starts cold, since a captured graph cannot branch."""
     if b[0].is_cuda or not network.ofr:
         return network.match(a, b, rig).levels[-1], None
     if before and before.warm_frames < _MOST_WARM_FRAMES:
-        flow = halve(before.flow)
-        motion = before.start.motion if rig is None else network.encode_flow(flow)
-        start = Start(flow, before.start.logits, motion)
+        start = _start(network, before, is_stereo=rig is not None)
         levels = network.refine(a, b, start, rig)
         _, eighth = islice(levels, 2)
         chances = _chances(eighth)
@@ -48,6 +43,14 @@ def match_warmly(
     _, eighth, *finer = network.refine(a, b, start, rig)
     chances = _chances(eighth)
     return [eighth, *finer][-1], Warmth(start, eighth.flow, chances, chances.mean(), torch.zeros(()))
+
+
+def _start(network: Cmmcan, before: Warmth, is_stereo: bool) -> Start:
+    """Motion starts from rest: where there is no texture, the last flow would confirm its own errors."""
+    flow = halve(before.flow)
+    if is_stereo:
+        return Start(flow, before.start.logits, network.encode_flow(flow))
+    return before.start._replace(flow=torch.zeros_like(flow))
 
 
 def _chances(level: Level) -> Tensor:
