@@ -1,5 +1,6 @@
 """`surgical-perception anchors`."""
 
+import re
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -115,18 +116,19 @@ def anchors(
 
 def _pixel(text: str, where: str) -> tuple[float, float]:
     try:
-        x, y = map(float, text.replace(",", " ").replace(";", " ").split())
+        x, y = map(float, re.findall(r'[^\s,;"]+', text))
     except ValueError as error:
         raise UserError(f"{where} has {text[:40]!r}; give X,Y in pixels, such as 410,260") from error
     return x, y
 
 
 def _read_outline(path: Path) -> list[tuple[float, float]]:
-    """Comments, and a heading such as `x,y`, are passed over."""
+    """Comments after `# `, and a heading such as `x,y`, are passed over."""
     if path.stat().st_size > _MAX_OUTLINE_BYTES:
         raise UserError(f"{path} is too large for an outline; give at most {limits.MAX_ANCHORS} points")
-    lines = [line.partition("#")[0].strip() for line in path.read_text("utf-8-sig", "replace").splitlines()]
-    numbered = [(number, line) for number, line in enumerate(lines, start=1) if line]
-    if numbered and numbered[0][1].lstrip('"')[:1].lower() in ("x", "u"):
+    text = path.read_text("utf-8-sig", "replace")
+    lines = re.sub(r"#( .*|$)", "", text, flags=re.MULTILINE).splitlines()  # A spreadsheet's #N/A is none.
+    numbered = [(number, line) for number, line in enumerate(lines, start=1) if line.strip(',;"\t ')]
+    if numbered and numbered[0][1].lstrip('" ')[:1].lower() in ("x", "u"):
         del numbered[0]
     return [_pixel(line, f"line {number} of {path}") for number, line in numbered]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -24,6 +25,15 @@ if TYPE_CHECKING:
     from surgical_perception.perception.pipeline import Pipeline
 
 
+class _ToRosout(logging.Handler):
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self._log = node.get_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._log.warning(record.getMessage())
+
+
 class AnchorInput:
     def __init__(self, node: Node, report: Report) -> None:
         self._report, self._log = report, node.get_logger()
@@ -38,6 +48,7 @@ class AnchorInput:
                 (Point, f"{PREVIEW}_mouse_left", self._add_click),  # rqt_image_view's name
             )
         ]
+        logging.getLogger("surgical_perception.perception.anchors").addHandler(_ToRosout(node))
         node.create_service(Trigger, "anchors/clear", self._on_clear)
 
     def needs_frames(self, pipeline: Pipeline) -> bool:
