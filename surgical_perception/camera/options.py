@@ -18,7 +18,7 @@ HELP = {
     "swap_eyes": "Take the right image for the left one.",
 }
 IGNORE_HELP = "An image file of the raw left image's size. Where it is not black, nothing is measured."
-CONFIDENCE_HELP = "Stereo depth that is less likely to be within 1 px is unknown."
+CONFIDENCE_HELP = "Stereo depth with a lower confidence than this becomes NaN."
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ def check(
     )
     findings, checks, depths_m, squares_m = Findings(source, "metres"), [], [], []
     step = min(max((recording.frame_count or 0) // frames, 1), _MAX_STEP)
-    for frame in track(islice(recording, 0, frames * step, step), "Checking", frames):
+    total = min(frames, recording.frame_count or frames)
+    for frame in track(islice(recording, 0, frames * step, step), "Checking", total):
         assert frame.rig and frame.right is not None  # The source refuses a frame that loses them.
         model.rig = frame.rig
         result = model(frame.image, frame.right)

@@ -18,7 +18,7 @@ Tissue = Annotated[list[Path] | None, Option(help="Images or videos with no inst
 Backbone = Annotated[
     str | None, Option(help="A DINOv2 folder or hub name.", show_default="facebook/dinov2-*")
 ]
-_WORKING_HELP = "Shrink images to the pixels of a 5:4 one this wide."
+_WORKING_HELP = "The matcher's size: 640 means about 640x512 pixels."
 WorkingPx = Annotated[int, Option(help=_WORKING_HELP)]
 DeviceWorkingPx = Annotated[int | None, Option(help=_WORKING_HELP, show_default="640 on a GPU, 384 on a CPU")]
 InstrumentStills = Annotated[Path | None, Option(help="A folder of stills to cut instruments from.")]
@@ -36,8 +36,12 @@ Crop = Annotated[str, Option(help=camera.HELP["crop"], show_default=False)]
 SwapEyes = Annotated[bool, Option("--swap-eyes", help=camera.HELP["swap_eyes"])]
 Ignore = Annotated[Path | None, Option(help=camera.IGNORE_HELP)]
 MinConfidence = Annotated[float, Option(help=camera.CONFIDENCE_HELP)]
-MaxScaleDoubt = Annotated[float, Option(help="Above this vertical error over parallax, metres are withheld.")]
-MaxVerticalError = Annotated[float, Option(help="Likewise above this vertical error over the width.")]
+MaxScaleDoubt = Annotated[
+    float, Option(help="No metres if the eyes' rows differ by this share of the parallax.")
+]
+MaxVerticalError = Annotated[
+    float, Option(help="No metres if the eyes' rows differ by this share of the width.")
+]
 
 
 class Mode(str, Enum):

@@ -111,13 +111,13 @@ class ModelParameters(NodeParameters):
 
     max_vertical_error: float = parameter(
         VERTICAL_ERROR,
-        "Above this share of the width between the eyes' rows, metres are withheld.",
+        "Metres are withheld if the eyes' rows lie further apart than this share of the width.",
         limits=(0.0001, 1),
         live=True,
     )
     max_scale_doubt: float = parameter(
         SCALE_DOUBT,
-        "Above this vertical error over parallax, metres are withheld.",
+        "Metres are withheld if the eyes' rows lie further apart than this share of the parallax.",
         limits=(0.001, 1000),
         live=True,
     )
@@ -145,7 +145,7 @@ class DepthParameters(ModelParameters):
     matcher_weights: str = parameter("", _MATCHER_WEIGHTS)
     working_px: int = parameter(
         0,
-        "The matcher sees the pixels of a 5:4 image this wide. 0 is 640 on a GPU, 384 on a CPU.",
+        "The matcher's size: 640 means about 640x512 pixels. 0 takes 640 on a GPU, 384 on a CPU.",
         limits=(0, MAX_WORKING_PX),
     )
     cloud_stride: int = parameter(
@@ -159,7 +159,7 @@ class _TrackParameters(ModelParameters):
     track_instruments: bool = parameter(False, "Put features on instruments too.")
     tracking_px: int = parameter(
         0,
-        "Likewise for tracks. 0 is the working size, whose encoding they then share.",
+        "The tracker's size, counted like working_px. 0 takes that size, which saves an encoding.",
         limits=(0, MAX_WORKING_PX),
     )
 

@@ -192,4 +192,5 @@ class PerceptionNode(BaseNode[ModelParameters]):
             return "loading the model"
         if self._camera.replay_has_ended():
             return "the replay has ended"
-        return "running" if self._wanted() else "idle: nobody subscribes to an output"
+        is_busy = self._wanted() or self._handler.pipeline.anchor_count
+        return "running" if is_busy else "idle: nobody subscribes to an output"

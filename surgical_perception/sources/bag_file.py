@@ -14,19 +14,11 @@ from surgical_perception.sources.bag_paths import METADATA, is_ros1_bag, storage
 from surgical_perception.sources.bag_storage import TYPES, Storage, open_storage
 from surgical_perception.yaml_text import MAX_TEXT_BYTES, parse_yaml
 
-__all__ = ["TYPES", "BagFile", "Record", "require_plain_path"]
-
 
 class Record(NamedTuple):
     topic: str
     time_ns: int  # of its recording
     message: Any  # with ROS 2's field names
-
-
-def require_plain_path(path: Path) -> None:
-    """rosbags puts the path into an SQLite URI as it is, where these would make it another file's."""
-    if set("?#%") & set(str(path)):
-        raise UserError(f"the path of an sqlite3 bag cannot hold ?, # or %, as {path} does; rename it")
 
 
 class BagFile:

@@ -17,7 +17,7 @@ from surgical_perception.camera.calibration import Calibration, Matrix
 from surgical_perception.errors import UserError, require_new
 from surgical_perception.messages import topic_names
 from surgical_perception.messages.fields import camera_info_fields, image_fields, pose_fields
-from surgical_perception.sources.bag_file import TYPES, require_plain_path
+from surgical_perception.sources.bag_storage import TYPES
 from surgical_perception.sources.frame import Frame
 from surgical_perception.sources.truth import rectified_truth
 
@@ -71,8 +71,10 @@ def new_bag(
     if not re.fullmatch(r"(/[A-Za-z_][A-Za-z0-9_]*)+", namespace):
         raise UserError(f"{camera!r} is not a ROS namespace; give one such as /endoscope")
     require_new(out)
-    if storage == "sqlite3":
-        require_plain_path(out.absolute())
+    if storage == "sqlite3" and set("?#%") & set(str(out.absolute())):  # rosbags puts it into a URI unquoted.
+        raise UserError(
+            f"the path of an sqlite3 bag cannot hold ?, # or %, as {out.absolute()} does; rename it"
+        )
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(".unfinished", f".{out.name}.", out.absolute().parent) as hidden:

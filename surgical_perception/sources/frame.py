@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 
+METRES_PER_MM = 0.001  # Data sets state lengths in millimetres.
+
 
 @dataclass(frozen=True)
 class Camera:

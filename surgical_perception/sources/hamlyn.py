@@ -12,10 +12,8 @@ from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.sources.file_pairs import paired_files
 from surgical_perception.sources.folder import ImageFiles, list_images
-from surgical_perception.sources.frame import Camera, Frame, Recording
+from surgical_perception.sources.frame import METRES_PER_MM, Camera, Frame, Recording
 from surgical_perception.sources.images import read_depth_png
-
-_METRES_PER_MM = 0.001
 
 
 class HamlynSource(Recording):
@@ -41,7 +39,7 @@ class HamlynSource(Recording):
             camera, depth_m = camera or self._camera(*frame.image.shape[:2]), None
             if self.has_truth and self.reads_truth:
                 depth_file = self._folder / "depth01" / f"{frame.name}.png"
-                depth_m = read_depth_png(depth_file, _METRES_PER_MM, frame.image.shape[:2])
+                depth_m = read_depth_png(depth_file, METRES_PER_MM, frame.image.shape[:2])
             yield replace(frame, depth_m=depth_m, camera=camera, is_rectified=True)
 
     def _camera(self, height: int, width: int) -> Camera:
@@ -53,7 +51,7 @@ class HamlynSource(Recording):
         if not extrinsics:
             return Camera(left, problem="its baseline is in calibration/NN/extrinsics.txt, which is missing")
         # The images are rectified, so of the eyes' pose only the distance is left.
-        baseline_m = np.linalg.norm(_matrix(extrinsics, columns=4)[:3, 3]) * _METRES_PER_MM
+        baseline_m = np.linalg.norm(_matrix(extrinsics, columns=4)[:3, 3]) * METRES_PER_MM
         right = replace(left, P=left.K @ np.column_stack([np.eye(3), [-baseline_m, 0, 0]]))
         try:
             return Camera.of_rig(StereoCalibration(left, right))

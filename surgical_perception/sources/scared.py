@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
-from surgical_perception.sources.frame import Camera, Frame, Recording
+from surgical_perception.sources.frame import METRES_PER_MM, Camera, Frame, Recording
 from surgical_perception.sources.images import read_image
 from surgical_perception.sources.numbered_files import NumberedFiles
 from surgical_perception.sources.video import VideoSource
 
 _CALIBRATION = "endoscope_calibration.yaml"
-_METRES_PER_MM = 0.001
 _MAX_JSON_BYTES = 1 << 20
 _MAX_TIFF_BYTES_PER_PX = 2 * 3 * 8 + 1  # two views of XYZ in doubles, and tags
 
@@ -115,7 +114,7 @@ class ScaredSource(Recording):
             raise
         except Exception as error:  # tifffile lets its parsers' and codecs' own errors through
             raise UserError(f"cannot decode {name} ({error}); download it again") from error
-        depth_m = np.multiply(z_mm, _METRES_PER_MM, dtype=np.float32)
+        depth_m = np.multiply(z_mm, METRES_PER_MM, dtype=np.float32)
         # Unknown is NaN in a keyframe and zero in a video.
         depth_m[(depth_m <= 0) | np.isinf(depth_m)] = np.nan
         return depth_m
@@ -136,5 +135,5 @@ def _pose(content: bytes, name: str) -> NDArray[np.float64]:
         pose = np.linalg.inv(world_to_camera).astype(np.float64)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise UserError(f"{name} has no 4x4 camera-pose ({error}); download it again") from error
-    pose[:3, 3] *= _METRES_PER_MM
+    pose[:3, 3] *= METRES_PER_MM
     return pose

@@ -11,10 +11,9 @@ from surgical_perception.camera.calibration import Calibration, frozen_matrix
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.sources.folder import list_images
-from surgical_perception.sources.frame import Camera, Frame, Recording
+from surgical_perception.sources.frame import METRES_PER_MM, Camera, Frame, Recording
 from surgical_perception.sources.images import read_depth_png, read_image
 
-_METRES_PER_MM = 0.001
 _STEPS_PER_MM = 256
 _NO_REFERENCE = (0, 0, 255)
 _OCCLUDED = ((255, 255, 0), (255, 0, 0), (0, 255, 0))
@@ -41,7 +40,7 @@ class ServCtSource(Recording):
 
     def _with_truth(self, frame: Frame, name: str) -> Frame:
         depth_file, colour_file = self._truth / "DepthL" / name, self._truth / "OcclusionL" / name
-        depth_m = read_depth_png(depth_file, _METRES_PER_MM / _STEPS_PER_MM, frame.image.shape[:2])
+        depth_m = read_depth_png(depth_file, METRES_PER_MM / _STEPS_PER_MM, frame.image.shape[:2])
         colours = read_image(colour_file)
         if colours.shape != frame.image.shape:
             raise UserError(f"{colour_file} is not of its image's size; copy it again")
@@ -63,4 +62,4 @@ class ServCtSource(Recording):
 def _eye(name: str, matrix: object, width: int, height: int) -> Calibration:
     # OpenCV writes a matrix as an object, with the numbers under "data".
     P_mm = frozen_matrix(name, matrix["data"] if isinstance(matrix, dict) else matrix, (3, 4))
-    return Calibration(width, height, P_mm[:, :3], np.zeros(5), np.eye(3), P_mm * [1, 1, 1, _METRES_PER_MM])
+    return Calibration(width, height, P_mm[:, :3], np.zeros(5), np.eye(3), P_mm * [1, 1, 1, METRES_PER_MM])

@@ -13,8 +13,9 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from surgical_perception import UserError
-from surgical_perception.sources.bag_file import TYPES, BagFile
+from surgical_perception.sources.bag_file import BagFile
 from surgical_perception.sources.bag_paths import is_bag
+from surgical_perception.sources.bag_storage import TYPES
 from surgical_perception.sources.image_decoding import rgb_from_message
 
 TEXT, INFO = "std_msgs/msg/String", "sensor_msgs/msg/CameraInfo"

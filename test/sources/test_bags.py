@@ -10,7 +10,7 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, W
 from surgical_perception import Calibration, StereoCalibration, UserError
 from surgical_perception.messages.fields import camera_info_fields
 from surgical_perception.sources import open_source
-from surgical_perception.sources.bag_file import TYPES
+from surgical_perception.sources.bag_storage import TYPES
 
 RIG = StereoCalibration.pinhole(48, 32, 40, 0.004)
 PERIOD_MS = 40
