@@ -22,7 +22,7 @@ def colorize_depth(
 
 
 def _draw_scale(picture: np.ndarray, near_m: float, far_m: float) -> None:
-    unit = max(5, picture.shape[1] // 64)
+    unit = max(7, picture.shape[1] // 64)
     length = 18 * unit
     depths_m = 1 / np.linspace(1 / near_m, 1 / far_m, length + 1, dtype=np.float32)
     scale = np.zeros((4 * unit, length + 7 * unit, 3), np.uint8)
