@@ -65,7 +65,7 @@ def test_stereo_depth_then_measures_an_unseen_board_within_one_percent(calibrate
     z = cv2.remap(depth, np.float32([pixels]), None, cv2.INTER_LINEAR)[0]
     points = np.column_stack([pixels, np.ones(len(z))]) @ np.linalg.inv(rig.left.P[:, :3]).T * z[:, None]
     sides = np.linalg.norm(np.diff(points.reshape(8, 11, 3), axis=1), axis=2)
-    assert np.isfinite(z).mean() > 0.8
+    assert np.isfinite(z).mean() > 0.9
     assert np.nanmedian(sides) == pytest.approx(0.003, rel=0.01)
     assert np.nanmedian(np.linalg.norm(points, axis=1)) == pytest.approx(
         np.linalg.norm(UNSEEN[:3, 3]), rel=0.02

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from surgical_perception.camera.disparity import MAX_DEPTH_M
 from surgical_perception.camera.field import dilate
 from surgical_perception.camera.limits import FINE_PX
-from surgical_perception.camera.resample import enlarge, enlarge_nearest, sample_at
+from surgical_perception.camera.resample import enlarge, enlarge_nearest, halve, sample_at
 from surgical_perception.camera.working_size import working_size
 from surgical_perception.networks.cmmcan import Cmmcan, Features
 from surgical_perception.networks.cmmcan.layers import cell_centres
@@ -26,6 +26,7 @@ from surgical_perception.perception.stages.warm_start import Warmth, match_warml
 _MIN_CHANCE, _MIN_CHANCE_AROUND = 0.3, 0.5  # Of being visible and within 3 px at the working size.
 _NETWORK_ERROR_PX = 0.13  # on clean images, at the working size
 _MIN_BURNT_OUT = 0.3  # Of being within 1 px.
+_PATTERN_SHARE, _PATTERN_CHANCE = 0.33, 0.35
 _VOUCHED_CELLS = 4
 _VERTICAL_CELLS = 4  # A rig's vertical error is smooth, so what varies faster than this is noise.
 _EDGE_PX = 0.6  # A blend that is this far from its nearest pixel is across an edge.
@@ -59,9 +60,12 @@ class StereoStage(nn.Module):
         """Also the left eye's features."""
         size = working_size(left.shape, self.working_px)
         fine = working_size(left.shape, max(self.working_px, FINE_PX))
-        ours, theirs = self.network.encode(torch.cat([left.grey(size), right.grey(size)])).split()
         is_rig = torch.ones_like(geometry.at_infinity).view(1, 1, 1, 1)
+        ours, theirs = self._encode(left, right, size)
         level, warmth = match_warmly(self.network, ours, theirs.descriptors, is_rig, warmth)
+        if size != fine and warmth and _is_a_pattern(warmth):
+            larger = self._encode(left, right, size := fine)
+            level, warmth = self.network.match(larger[0], larger[1].descriptors, is_rig).levels[-1], None
         flow = self.network.dense_flow(level._replace(flow=level.flow[:, :1]))
         known, in_both = _known(level, masks, right, geometry.min_confidence)
         known = enlarge_nearest(known.float(), fine) > 0
@@ -75,7 +79,7 @@ class StereoStage(nn.Module):
             to_input = left.shape[1] / fine[1]
             at_infinity = geometry.at_infinity / to_input
             parallax = -at_infinity - across - step
-        parallax = with_thin_things(parallax, greys[0], seen, in_both) * to_input
+        parallax = with_thin_things(parallax, left, seen, in_both) * to_input
 
         # If most seems far, the calibration is at fault: the check withholds depth, and the matches stay.
         least_px = geometry.depth_times_parallax / MAX_DEPTH_M
@@ -89,6 +93,16 @@ class StereoStage(nn.Module):
             _probe(level, masks.field, size, left.shape),
         )
         return found, ours, warmth
+
+    def _encode(self, left: View, right: View, size: Size) -> tuple[Features, Features]:
+        return self.network.encode(torch.cat([left.grey(size), right.grey(size)])).split()
+
+
+def _is_a_pattern(warmth: Warmth) -> bool:
+    """Much fits, but the match over all pairs had many choices, as on a chessboard. Finer detail decides."""
+    chances, coarse = halve(warmth.chances), warmth.start.logits[:, 1:].sigmoid()
+    is_much = warmth.warm_frames == 0 and chances.mean() > _PATTERN_SHARE
+    return bool(is_much and (coarse * chances).sum() < _PATTERN_CHANCE * chances.sum())
 
 
 def _known(level: Level, masks: Masks, right: View, min_confidence: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,9 +11,11 @@ from torch.nn import functional as F
 
 from surgical_perception.camera.field import dilate, erode
 from surgical_perception.camera.resample import enlarge, enlarge_nearest, halve
-from surgical_perception.perception.stages.photometry import Comparison, local_mean
+from surgical_perception.perception.stages.photometry import Comparison, coarse_mean, local_mean
 from surgical_perception.perception.stages.sizes import best_per_cell
+from surgical_perception.perception.stages.view import View
 
+GR, GL, FO, FR, RE = 5, 2, 0, 0.5, 25
 _CELL_PX = 4
 _SPOTS = 1536
 _WIDEST_PX = 25
@@ -21,39 +23,58 @@ _RANGE_SHARE = 0.3  # of the width, in parallax
 _MIN_CONTRAST, _TIMES_NOISE = 0.025, 3.0
 _MIN_AHEAD = 0.07  # as a share of the parallax behind
 _BESIDE_PX, _ALONG_PX = 7, 48
-_MIN_VOTES, _MIN_SHARE, _SURE_SHARE = 5.0, 0.15, 0.35
+_MIN_VOTES, _MIN_SHARE, _SURE_SHARE = 5.0, 0.25, 0.35
+_GLINT_LEVEL, _GLINT_PX = 0.9, 9
+_NOISY = 0.025  # Above this, colour is mostly noise.
+_MIN_DENSITY, _REACH_CELLS = 0.18, 13  # in cells of 16 px
 
 
-def with_thin_things(parallax: Tensor, left: Tensor, seen: Comparison, in_both: Tensor) -> Tensor:
+def with_thin_things(parallax: Tensor, view: View, seen: Comparison, in_both: Tensor) -> Tensor:
     """The parallax (1, 1, h, w) with theirs where it is sure, and NaN where not and along their edges.
 
     `in_both` is 1 where both eyes see the scene, at any size.
     """
-    size = parallax.shape[2:]
-    odd, ghosts = _unexplained(left, seen, in_both)
-    strength, places = best_per_cell(odd, _CELL_PX)
+    size = height, width = parallax.shape[2:]
+    left = view.grey((height, width))
+    glints = dilate(left, _GLINT_PX).gt_(_GLINT_LEVEL)  # They lie elsewhere in each eye, and are no thing.
+    odd, ghosts, noise = _unexplained(left, seen, in_both)
+    strength, places = best_per_cell(odd.sub_(glints), _CELL_PX)
     strength, cells = strength.topk(min(_SPOTS, len(strength)), sorted=False)
     if not odd.is_cuda:  # A GPU needs fixed shapes; a CPU saves the work.
         strength, cells = strength[strength > 0], cells[strength > 0]
         if len(cells) <= _MIN_VOTES:
             return parallax
     places, is_spot = places[cells], strength[:, None] > 0
-    spots = (places[:, 1] * size[1] + places[:, 0]).long()
+    spots = (places[:, 1] * width + places[:, 0]).long()
     fit, options = _ghosts_along_rows(spots, ghosts, seen.error, parallax)
     is_thin, found = _vote(places, is_spot, fit * is_spot, options)
+    if not odd.is_cuda and not is_thin.any():
+        return parallax
 
     values = torch.cat([strength[:, None], found], dim=1) * is_thin
     grid = values.new_zeros(2, size.numel() // _CELL_PX**2).index_copy(1, cells, values.T)
-    grid = dilate(grid.view(2, 1, size[0] // _CELL_PX, size[1] // _CELL_PX), 3)
+    grid = dilate(grid.view(2, 1, height // _CELL_PX, width // _CELL_PX), 3)
     peak, nearer = enlarge_nearest(grid, size).split(1)
     # These masks are floats, which a CPU compares and multiplies several times faster than booleans.
     on_it = torch.minimum(odd, peak).gt_(0)
     nearer = nearer * on_it * odd.sub_(peak, alpha=0.3).gt_(0)
+    # Where it is as bright as the tissue, only its colour shows how it goes on.
+    around = dilate(coarse_mean(grid[:1].sign(), 4).gt_(_MIN_DENSITY), _REACH_CELLS) * (noise < _NOISY)
+    if odd.is_cuda or around.any():
+        goes_on = _thin_and_not_red(view.colour((height, width))).mul_(enlarge_nearest(around, size))
+        on_it = torch.maximum(on_it, goes_on.sub_(glints))
     return torch.where(dilate(on_it, 3).bool(), F.threshold(nearer, 0, torch.nan), parallax)
 
 
-def _unexplained(left: Tensor, seen: Comparison, in_both: Tensor) -> tuple[Tensor, Tensor]:
-    """Positive where only the left eye shows a thin detail; and the error where only the right one does."""
+def _thin_and_not_red(colour: Tensor) -> Tensor:
+    red, _, blue = colour.split(1, dim=1)
+    redness = (red - blue).div_(red + blue + 0.1)
+    beside = erode(dilate(redness, _WIDEST_PX), _WIDEST_PX)
+    return beside.mul_(0.4).sub_(redness).gt_(0.02)
+
+
+def _unexplained(left: Tensor, seen: Comparison, in_both: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Positive where only the left eye shows thin detail; the error where only the right does; the noise."""
     size = seen.error.abs()
     cells = halve(halve(size))
     inside = erode(enlarge_nearest(in_both, cells.shape[2:]), 3) > 0
@@ -65,7 +86,7 @@ def _unexplained(left: Tensor, seen: Comparison, in_both: Tensor) -> tuple[Tenso
     opened, closed = dilate(erode(left, _WIDEST_PX), _WIDEST_PX), erode(dilate(left, _WIDEST_PX), _WIDEST_PX)
     side = seen.error.sign()
     detail = torch.maximum((left - opened).mul_(side), (left - closed).mul_(side))
-    return torch.minimum(size, detail).sub_(least), size.sub_(least, alpha=0.8).gt_(0).mul_(seen.error)
+    return torch.minimum(size, detail).sub_(least), size.sub_(least, alpha=0.8).gt_(0).mul_(seen.error), noise
 
 
 def _ghosts_along_rows(
