@@ -21,7 +21,7 @@ class DepthPreview:
         self._limits, self._is_metric = np.ones(2), is_metric
 
     def add(self, image: np.ndarray, depth: np.ndarray, instruments: np.ndarray | None) -> None:
-        picture = self._picture(image if instruments is None else outline_mask(image, instruments), depth)
+        picture = self._picture(image, depth, instruments)
         if self._first is None:
             write_image(self.path, picture)
             self._first = picture
@@ -34,12 +34,14 @@ class DepthPreview:
     def close(self) -> None:
         self._video.close()
 
-    def _picture(self, image: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    def _picture(self, image: np.ndarray, depth: np.ndarray, instruments: np.ndarray | None) -> np.ndarray:
         scale = min(1, _PREVIEW_PX / max(depth.shape))
         height, width = (2 * max(1, round(side * scale / 2)) for side in depth.shape)
         if self._first is not None:  # A video keeps its first size.
             height, width = len(self._first), self._first.shape[1] // 2
         image, depth = cv2.resize(image, (width, height)), cv2.resize(depth, (width, height))
+        if instruments is not None:
+            image = outline_mask(image, cv2.resize(instruments.view(np.uint8), (width, height)))
         # The colour scale follows slowly, so that a still scene keeps its colours.
         if np.isfinite(depth).any():
             weight = 0.2 if self._limits[0] < self._limits[1] else 1
