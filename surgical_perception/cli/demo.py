@@ -18,8 +18,9 @@ from surgical_perception.ros.parameters import Value
 
 def demo(
     source: Annotated[
-        str, typer.Argument(help="A video, an image, a folder of images or stereo pairs, or rendered.")
-    ] = "rendered",
+        str,
+        typer.Argument(help="A video, an image, a folder of images or stereo pairs, or a rendered scene."),
+    ] = "rendered:short",
     output: Annotated[
         Path | None,
         typer.Option(help="A new file for the picture.", show_default="demo.png, then demo_2.png"),

@@ -42,6 +42,7 @@ OUTPUTS = {
     "mono_depth": ("mono_depth",),
 }
 Map = np.ndarray | Any  # None unless it was wanted, which a caller knows and need not check
+_ON_THE_HOST = {"anchors", "pose"}
 _STEREO_MAPS = frozenset({"depth", "disparity", "confidence"})
 
 
@@ -157,7 +158,7 @@ class Pipeline:
 
     def reset_origin(self) -> None:
         """The next view that can give a pose is its origin."""
-        self._odometry = Odometry(self._rig) if self._rig else None
+        self._odometry = Odometry(self._rig, self._anchors.matcher) if self._rig else None
 
     def _end_tracks(self) -> None:
         self._shape: tuple[int, ...] = ()
@@ -215,7 +216,13 @@ class Pipeline:
 
     def _with_needs(self, fields: Collection[str]) -> Collection[str]:
         if "pose" in fields:
-            fields = {*fields, "image", "tracks", "uncovered", "instruments"}
+            fields = {
+                *fields,
+                "image",
+                "tracks",
+                "uncovered",
+                *["instruments"] * (not self._avoids_instruments),
+            }
         if "anchors" not in fields:
             return fields
         return {*fields, "image", "tracks", "uncovered", "instruments", *(["depth"] if self._rig else [])}
@@ -259,10 +266,7 @@ class Pipeline:
 
     def _run(self, plan: Plan, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Result:
         rig = self._rig
-        wanted = {*fields, "probe", "view_shares", *(["mono_depth"] if plan.mono else [])} - {
-            "anchors",
-            "pose",
-        }
+        wanted = {*fields, "probe", "view_shares", *(["mono_depth"] if plan.mono else [])} - _ON_THE_HOST
         found = self.runner(plan, self._inputs(plan, left, right), wanted)
         if rig and right is not None:
             check = self.rig_checker(rig, (left, right), found["probe"], lambda: self._relief(left, found))
@@ -293,7 +297,7 @@ class Pipeline:
                 )
             anchors = self._anchors.update(tracks, found["uncovered"], surface)
         if tracks and self._odometry and "pose" in fields:
-            maps |= self._odometry.update(tracks, found.get("instruments"))._asdict()
+            maps |= self._odometry.update(tracks, found["uncovered"])._asdict()
         return Result(image, check, self.is_metric, tracks=tracks, anchors=anchors, **maps)
 
     def _inputs(self, plan: Plan, left: Any, right: Any) -> Inputs:

@@ -1,24 +1,29 @@
-"""replay_node and perception_node on one source, until enough depth has come."""
+"""replay_node and perception_node on one source, with an outline of anchors, until enough depth has come."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from geometry_msgs.msg import Point32, Polygon, PolygonStamped
 from numpy.typing import NDArray
 from sensor_msgs.msg import Image, PointCloud2
 
+from surgical_perception.ros.anchor_outputs import ANCHOR_ROW, POINTS, PREVIEW
 from surgical_perception.ros.outputs import FEATURE_PREVIEW, INSTRUMENTS, MATCHES, METRIC, RELATIVE
 from surgical_perception.ros.parameters import Value
 from surgical_perception.ros.processes import node_command
 from surgical_perception.ros.watching import Stream, watching
 from surgical_perception.sources.image_decoding import depth_from_message, rgb_from_message
 
+_RING_POINTS, _RING_RADIUS, _SHOWN_VISIBLE = 48, 0.2, 0.75
+
 
 @dataclass(frozen=True)
 class DemoResult:
     depth_stream: Stream
     feature_stream: Stream
-    image: NDArray[np.uint8]
+    image: NDArray[np.uint8]  # with the outline of anchors
     depth: NDArray[np.float32]
     tracks: NDArray[np.uint8]  # drawn on their image
     instruments: NDArray[np.bool_] | None
@@ -35,18 +40,50 @@ def run_demo(
     with watching() as watcher:
         for name, values in nodes.items():
             watcher.start(node_command(name, watcher.get_namespace(), values))
-        depth, color = (watcher.measure(Image, METRIC + name, RELATIVE + name) for name in ("image", "color"))
+        depth = watcher.measure(Image, METRIC + "image", RELATIVE + "image")
         features = watcher.measure(PointCloud2, MATCHES)
         tracks = watcher.measure(Image, FEATURE_PREVIEW)
-
+        anchors, marked = watcher.measure(PointCloud2, POINTS), watcher.measure(Image, PREVIEW)
         instruments = watcher.measure(Image, INSTRUMENTS, is_optional=True)
+        outlines = watcher.create_publisher(PolygonStamped, "anchors/add_outline", 1)
+
+        watcher.spin_until(lambda: marked.latest and outlines.get_subscription_count())
+        outlines.publish(_ring(marked.latest.width, marked.latest.height))
+        best, shown = math.inf, None
 
         def is_done() -> bool:
+            nonlocal best, shown
             on_progress(len(depth.arrivals_s))
-            enough = len(depth.arrivals_s) >= frames and len(features.arrivals_s) >= 2
-            return enough and tracks.latest and color.latest and color.latest.header == depth.latest.header
+            latest = [stream.latest for stream in (anchors, marked, depth, tracks)]
+            latest += [instruments.latest] if instruments.latest else []
+            is_whole = all(latest) and all(message.header == anchors.latest.header for message in latest)
+            if is_whole and (miss := _miss(anchors.latest)) <= best:
+                best, shown = miss, latest[1:]
+            return bool(shown) and len(depth.arrivals_s) >= frames and len(features.arrivals_s) >= 2
 
         watcher.spin_until(is_done)
-    image, drawn = rgb_from_message(color.latest), rgb_from_message(tracks.latest)
-    mask = rgb_from_message(instruments.latest)[..., 0] > 0 if instruments.latest else None
-    return DemoResult(depth, features, image, depth_from_message(depth.latest), drawn, mask)
+    assert shown
+    image, depth_image, drawn, *masks = shown
+    mask = rgb_from_message(masks[0])[..., 0] > 0 if masks else None
+    return DemoResult(
+        depth,
+        features,
+        rgb_from_message(image),
+        depth_from_message(depth_image),
+        rgb_from_message(drawn),
+        mask,
+    )
+
+
+def _ring(width: int, height: int) -> PolygonStamped:
+    angles = np.linspace(0, 2 * np.pi, _RING_POINTS, endpoint=False)
+    points = (width / 2, height / 2) + _RING_RADIUS * min(width, height) * np.column_stack(
+        [np.cos(angles), np.sin(angles)]
+    )
+    return PolygonStamped(polygon=Polygon(points=[Point32(x=x, y=y) for x, y in points.tolist()]))
+
+
+def _miss(anchors: PointCloud2) -> float:
+    """How unlike the frame is to one in which an instrument hides a part of the outline."""
+    visible = np.frombuffer(anchors.data, ANCHOR_ROW)["visible"]
+    return abs(visible.mean() - _SHOWN_VISIBLE) if len(visible) else math.inf

@@ -20,6 +20,7 @@ from surgical_perception.ros.outputs import (
     Scene,
 )
 from surgical_perception.ros.parameters import ModelParameters
+from surgical_perception.ros.pose_outputs import ODOMETRY, POSE_OUTPUTS
 from surgical_perception.ros.report import Report
 from surgical_perception.runtime.backbone import find_backbone
 from surgical_perception.runtime.device import why_not_gpu
@@ -39,7 +40,7 @@ class FrameHandler:
             bool(x.keys() & outputs) for x in (DEPTH_OUTPUTS, FEATURE_OUTPUTS)
         )
         names = ["depth", "instruments"] * self._has_depth + ["tracks"] * self._has_tracks
-        names += ["anchors"] * any("anchors" in output.fields for output in outputs.values())
+        names += [name for name in ("anchors", "pose") if any(name in x.fields for x in outputs.values())]
         self.pipeline = Pipeline(_SOME_RIG if settings.stereo else None, names, **settings.pipeline_options())
         self._tracked_stamp_ns: int | None = None
         report.set_problem("backbone", self.pipeline.missing)
@@ -59,6 +60,9 @@ class FrameHandler:
         pipeline.min_confidence = settings.min_confidence
         pipeline.view_checker.looks_for_two_eyes = settings.packing == "auto" and frame.right is None
         served = self._served(wanted, camera, settings.stereo)
+        if not camera.rig:
+            unserved = "nothing comes on odometry, which needs mode:=stereo"
+            self._report.set_problem("pose", unserved if ODOMETRY in wanted and not settings.stereo else None)
         if not (served or camera.rig):
             self._report_result(
                 Check(), METRIC if settings.stereo or pipeline.is_metric else RELATIVE, wanted, settings
@@ -74,6 +78,9 @@ class FrameHandler:
         if served:
             pipeline.prepare(*eyes, fields)
         result, dt_s = pipeline.run(*eyes, fields), math.nan
+        if camera.rig:
+            cause = None if result.check.problem else result.pose_problem  # which is reported already
+            self._report.set_problem("pose", cause and f"no pose: {cause}")
         if result.tracks:
             previous_ns, self._tracked_stamp_ns = self._tracked_stamp_ns, stamp_ns_of(header)
             dt_s = math.nan if previous_ns is None else (self._tracked_stamp_ns - previous_ns) / 1e9
@@ -92,7 +99,7 @@ class FrameHandler:
         depth = (
             set() if stereo or not self.pipeline.mono_info else {t for t in wanted if t.startswith(prefix)}
         )
-        return (wanted - DEPTH_OUTPUTS.keys()) | (depth - STEREO_OUTPUTS.keys())
+        return (wanted - DEPTH_OUTPUTS.keys() - POSE_OUTPUTS.keys()) | (depth - STEREO_OUTPUTS.keys())
 
     def _report_camera(self, frame: Frame, stereo: bool) -> None:
         """Says why the frame lacks the calibration that the mode needs, if it does."""

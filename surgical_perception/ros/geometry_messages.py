@@ -1,9 +1,9 @@
-"""CameraInfo, PoseStamped, DisparityImage and PointCloud2 messages."""
+"""CameraInfo, pose, transform, DisparityImage and PointCloud2 messages."""
 
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
+from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, Transform, TransformStamped, Vector3
 from numpy.typing import NDArray
 from sensor_msgs.msg import CameraInfo, PointCloud2, PointField, RegionOfInterest
 from std_msgs.msg import Header
@@ -30,6 +30,12 @@ def pose_message(camera_to_world: Matrix, header: Header) -> PoseStamped:
     return PoseStamped(
         header=header, pose=Pose(position=Point(**position), orientation=Quaternion(**orientation))
     )
+
+
+def transform_message(child_to_parent: Matrix, parent: Header, child: str) -> TransformStamped:
+    position, orientation = pose_fields(child_to_parent)
+    transform = Transform(translation=Vector3(**position), rotation=Quaternion(**orientation))
+    return TransformStamped(header=parent, child_frame_id=child, transform=transform)
 
 
 def disparity_message(

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, ClassVar
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
+from std_srvs.srv import Trigger
 
 from surgical_perception.errors import UserError
 from surgical_perception.messages.topic_names import IGNORE_MASK
@@ -24,6 +25,7 @@ from surgical_perception.ros.matching_subscription import MatchingSubscription
 from surgical_perception.ros.node import STOP_LIMIT_S, BaseNode
 from surgical_perception.ros.outputs import DEPTH_OUTPUTS, FEATURE_OUTPUTS, INSTRUMENT_OUTPUTS, Output
 from surgical_perception.ros.parameters import ModelParameters, PerceptionParameters
+from surgical_perception.ros.pose_outputs import ODOMETRY, POSE_OUTPUTS, RESET
 from surgical_perception.ros.report import Report
 from surgical_perception.ros.static_frames import StaticFrames
 from surgical_perception.ros.worker import Worker
@@ -49,7 +51,7 @@ class PerceptionNode(BaseNode[ModelParameters]):
     PARAMETERS: ClassVar[type[ModelParameters]] = PerceptionParameters
     # The small messages first, so that they do not wait behind the large ones.
     OUTPUTS: ClassVar[dict[str, Output]] = (
-        FEATURE_OUTPUTS | ANCHOR_OUTPUTS | DEPTH_OUTPUTS | INSTRUMENT_OUTPUTS
+        POSE_OUTPUTS | FEATURE_OUTPUTS | ANCHOR_OUTPUTS | DEPTH_OUTPUTS | INSTRUMENT_OUTPUTS
     )
     _worker: Worker[_Arrival] | None = None
 
@@ -61,6 +63,9 @@ class PerceptionNode(BaseNode[ModelParameters]):
         self._camera = CameraInput(self, self.settings, self._report, self._on_shot)
         self._frames = StaticFrames(self)
         self._anchors = AnchorInput(self, self._report) if anchor_outputs.POINTS in self.OUTPUTS else None
+        self._needs_new_origin = False
+        if ODOMETRY in self.OUTPUTS:
+            self.create_service(Trigger, RESET, self._on_reset)
         self._ignore = read_mask(Path(self.settings.ignore).expanduser()) if self.settings.ignore else None
         self._ignore_input = MatchingSubscription(
             self, Image, self.resolve_topic_name(IGNORE_MASK), self._on_ignore
@@ -95,6 +100,11 @@ class PerceptionNode(BaseNode[ModelParameters]):
             self._ignore = rgb_from_message(message).copy()
         except BrokenFrame as error:
             self._report.set_problem("ignore", f"cannot read {IGNORE_MASK}: {error}", passing=True)
+
+    def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._needs_new_origin = True
+        response.success, response.message = True, "the next view with a pose will be the origin"
+        return response
 
     def _on_shot(self, shot: Shot) -> None:
         assert self._worker
@@ -152,6 +162,9 @@ class PerceptionNode(BaseNode[ModelParameters]):
         if arrival.time_jumps != self._handled_time_jumps:
             self._handled_time_jumps = arrival.time_jumps
             handler.pipeline.reset()
+        if self._needs_new_origin:
+            self._needs_new_origin = False
+            handler.pipeline.reset_origin()
         frame, source = self._camera.frame(arrival.shot), arrival.shot.messages[0].header
         frame_id = self._frames.rectified_frame(self.output_frame(source.frame_id), frame.calibration)
         header = Header(stamp=source.stamp, frame_id=frame_id)

@@ -1,7 +1,6 @@
 """Fixed turns between frames, on /tf_static."""
 
 import numpy as np
-from geometry_msgs.msg import Quaternion, Transform, TransformStamped
 from rclpy.node import Node
 from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
@@ -9,6 +8,7 @@ from std_msgs.msg import Header
 
 from surgical_perception.camera.calibration import Calibration, Matrix
 from surgical_perception.messages.fields import pose_fields
+from surgical_perception.ros.geometry_messages import transform_message
 
 try:
     from tf2_msgs.msg import TFMessage
@@ -37,18 +37,13 @@ class StaticFrames:
         """It replaces the one before."""
         pose = np.eye(4)
         pose[:3, :3] = child_to_parent
-        rotation = pose_fields(pose)[1]
         if TFMessage is None:
-            turn = " ".join(f"{axis}={value:.6f}" for axis, value in rotation.items())
+            turn = " ".join(f"{axis}={value:.6f}" for axis, value in pose_fields(pose)[1].items())
             self._node.get_logger().info(
                 f"tf2_msgs is not installed, so /tf_static lacks {parent} to {child}: a turn by {turn}"
             )
             return
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._publisher = self._publisher or self._node.create_publisher(TFMessage, "/tf_static", latched)
-        transform = TransformStamped(
-            header=Header(stamp=self._node.get_clock().now().to_msg(), frame_id=parent),
-            child_frame_id=child,
-            transform=Transform(rotation=Quaternion(**rotation)),
-        )
-        self._publisher.publish(TFMessage(transforms=[transform]))
+        header = Header(stamp=self._node.get_clock().now().to_msg(), frame_id=parent)
+        self._publisher.publish(TFMessage(transforms=[transform_message(pose, header, child)]))

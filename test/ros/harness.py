@@ -16,6 +16,7 @@ from unittest import mock
 import rclpy
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray
+from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
@@ -37,6 +38,7 @@ _TYPES = {
     "points": PointCloud2,
     "matches": PointCloud2,
     "disparity": DisparityImage,
+    "odometry": Odometry,
     "markers": MarkerArray,
 }
 _DEFAULTS = {

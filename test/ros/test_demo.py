@@ -16,7 +16,7 @@ def test_the_demo_measures_saves_a_picture_and_stops(ros, scene, tmp_path):
         "--mode",
         "mono",
         "--frames",
-        "3",
+        "5",
         "--output",
         str(tmp_path / "out.png"),
     ]
@@ -27,8 +27,9 @@ def test_the_demo_measures_saves_a_picture_and_stops(ros, scene, tmp_path):
     assert len(re.findall(r"Rate: [\d.]+ Hz\n  Latency, camera to subscriber: \d+ ms", demo.log)) == 2
     image, depth, tracks = np.hsplit(read_image(tmp_path / "out.png"), 3)
     assert 0.01 < (tracks != scene).any(2).mean() < 0.8
-    outlined = (image != scene).any(2)
-    assert 0.001 < outlined.mean() < 0.05 and (image[outlined] == (0, 220, 255)).all()
+    assert 0.001 < (image == (0, 220, 255)).all(2).mean() < (image != scene).any(2).mean() < 0.08
+    y, x = np.nonzero((image == (0, 255, 110)).all(2))
+    assert len(x) > 200 and np.abs(np.hypot(x - 160, y - 128) - 51.2).max() < 5
     assert len(np.unique(depth.reshape(-1, 3), axis=0)) > 50
 
 

@@ -10,7 +10,11 @@ from surgical_perception.ros.perception_node import PerceptionNode
 
 
 def test_under_overload_a_frame_has_all_its_outputs_or_none(ros, stereo_frame):
-    topics = {topic for topic in PerceptionNode.OUTPUTS if not topic.startswith(("relative", "anchors/m"))}
+    topics = {
+        topic
+        for topic in PerceptionNode.OUTPUTS
+        if not topic.startswith(("relative", "anchors/m", "/tf", "odometry"))
+    }
     pair = stereo_frame.image, stereo_frame.right
     with (
         ros.start("perception_node", "/all", mode=None) as node,

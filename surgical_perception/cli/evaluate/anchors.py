@@ -21,24 +21,30 @@ def anchors(
     clip: Annotated[
         list[Path] | None, Option(help="A video to follow there and back. May be repeated.")
     ] = None,
+    scene: Annotated[
+        list[str] | None, Option(help="Score metres on this, such as rendered:breathing:7. May be repeated.")
+    ] = None,
     peers: Annotated[bool, Option(help="Run OpenCV's KLT and DIS too.")] = True,
     weights: Weights = None,
     backbone: Backbone = None,
     device: Device = "auto",
 ) -> None:
-    """Score 64 anchors against a known warp with an instrument and a blackout, and on real clips.
+    """Score 64 anchors against a known warp with an instrument and a blackout, on real clips, and in metres.
 
     Example: surgical-perception evaluate anchors --tissue stills --clip operation.mp4
     """
-    if not (tissue or clip):
-        raise UserError("there is nothing to score on; give --tissue or --clip")
+    if not (tissue or clip or scene):
+        raise UserError("there is nothing to score on; give --tissue, --clip or --scene")
 
     from surgical_perception import Pipeline
     from surgical_perception.cli.display import print_means, track
     from surgical_perception.cli.evaluate.tracks import warped_videos
     from surgical_perception.evaluation import anchors as scoring
+    from surgical_perception.evaluation.anchors_in_metres import score_metres
     from surgical_perception.sources import open_source
+    from surgical_perception.sources.rendered_operation import RenderedOperation
 
+    scenes = {name: RenderedOperation.named(name, stereo=True) for name in scene or []}
     pipeline = Pipeline(None, ["anchors"], device, matcher_weights=weights, backbone=backbone)
     followers = {"ours": scoring.our_follower(pipeline)}
     followers |= {"KLT": scoring.klt_follower, "DIS": scoring.dis_follower} if peers else {}
@@ -58,3 +64,8 @@ def anchors(
         returns |= {(path.name, name): [scoring.score_return(x, frames)] for name, x in followers.items()}
     if returns:
         print_means("There and back", ("clip", "method"), returns)
+    if scenes:
+        metres = {
+            (name,): [score_metres(pipeline, x, track(x, name, x.frame_count))] for name, x in scenes.items()
+        }
+        print_means("In metres", ("scene",), metres)

@@ -1,7 +1,7 @@
 """`surgical-perception evaluate tracks`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -44,23 +44,25 @@ def tracks(
 def warped_videos(tissue: Path, stills: Path | None, masks: Path | None, count: int) -> list["WarpedVideo"]:
     """Of tissue and instruments that are spread evenly over the folders."""
     from surgical_perception.evaluation.warped_video import WarpedVideo
-    from surgical_perception.sources.masked_stills import find_masked_stills
     from surgical_perception.training.stills import read_stills
+
+    instruments, images = chosen_instruments(stills, masks, count), list(read_stills([tissue]))
+    return [
+        WarpedVideo(images[int((seed + 0.5) / count * len(images))], instrument, seed=seed)
+        for seed, instrument in enumerate(instruments)
+    ]
+
+
+def chosen_instruments(stills: Path | None, masks: Path | None, count: int) -> list[Any]:
+    """Stills with their masks, spread evenly over the folders. Without folders, each is None."""
+    from surgical_perception.sources.masked_stills import find_masked_stills
 
     if bool(stills) != bool(masks):
         raise UserError("an instrument needs both --stills and --masks")
-    images, instruments = list(read_stills([tissue])), []
-    if stills and masks:
-        read = (still.read() for still in find_masked_stills(stills, masks))
-        instruments = [x for x in read if _INSTRUMENT_SHARE[0] < (x[1] > 0).mean() < _INSTRUMENT_SHARE[1]]
-        if not instruments:
-            raise UserError(f"no mask in {masks} covers 6 to 20% of its still; give others")
-    shares = ((index + 0.5) / count for index in range(count))
-    return [
-        WarpedVideo(
-            images[int(share * len(images))],
-            instruments[int(share * len(instruments))] if instruments else None,
-            seed=seed,
-        )
-        for seed, share in enumerate(shares)
-    ]
+    if not (stills and masks):
+        return [None] * count
+    read = (still.read() for still in find_masked_stills(stills, masks))
+    instruments = [x for x in read if _INSTRUMENT_SHARE[0] < (x[1] > 0).mean() < _INSTRUMENT_SHARE[1]]
+    if not instruments:
+        raise UserError(f"no mask in {masks} covers 6 to 20% of its still; give others")
+    return [instruments[int((index + 0.5) / count * len(instruments))] for index in range(count)]

@@ -10,6 +10,7 @@ from surgical_perception.camera.limits import MAX_ANCHORS
 from surgical_perception.camera.working_size import working_size
 from surgical_perception.perception.anchors.local_fit import fit_affine, fit_locally
 from surgical_perception.perception.homographies import through, turning
+from surgical_perception.perception.likeness import likeness, without_light
 from surgical_perception.perception.stages.keyframe_flow import Views
 from surgical_perception.runtime.runner import Runner
 
@@ -82,8 +83,8 @@ class Keyframe:
         starts, ends, logits, sure = (x[len(places) :] for x in (starts, ends, rows[:, 2], sure))
         seen = sure & self.shows[slots] & (np.hypot(*(ends - points).T) < _MAX_ODD_PX)
         if seen.any():
-            likeness = (_patches(turned, starts[seen]) * _patches(now.grey, ends[seen])).sum(1)
-            seen[seen] = (likeness > _MIN_LIKENESS) | (logits[seen] > _BEYOND_DOUBT_LOGIT)
+            alike = likeness(without_light(turned), starts[seen], without_light(now.grey), ends[seen])
+            seen[seen] = (alike > _MIN_LIKENESS) | (logits[seen] > _BEYOND_DOUBT_LOGIT)
             points[seen] = ends[seen]
         return Found(points, seen / (1 + np.exp(-logits)))
 
@@ -100,11 +101,3 @@ class Keyframe:
 def _shrunk(grey: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     # INTER_AREA is fast only by whole factors.
     return cv2.resize(cv2.resize(grey, (2 * size[0], 2 * size[1])), size, interpolation=cv2.INTER_AREA)
-
-
-def _patches(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Of unit length, and without the light."""
-    detail = cv2.addWeighted(grey, 2, cv2.blur(grey, (15, 15)), -2, 128)
-    offsets = np.mgrid[-8:9:2, -8:9:2].reshape(2, -1).T.astype(np.float32)
-    patches = cv2.remap(detail, points[:, None] + offsets, None, cv2.INTER_LINEAR) - np.float32(128)
-    return patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 1e-3)

@@ -5,26 +5,30 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from surgical_perception.perception.pose.rigid_fit import PARALLAX_WEIGHT, Fit, Optics, cells_of, moved
+from surgical_perception.perception.pose.deformation import Fit
+from surgical_perception.perception.pose.rigid import PARALLAX_WEIGHT, Optics, moved, upper_tenth
 
-_MOST = 512
-_STILL_PX = 0.3
-_FORGIVING = 0.98  # a frame
+_MOST = 400
+_CALM_PX, _FITS_PX = 0.3, 1.0
+_FORGIVING = 0.98  # of a squared error, each frame
 _PROVEN_FRAMES = 5
+_PARKED_PX, _PARKED_FRAMES = 0.5, 8
 _CELLS = 8
 _ROW = np.dtype(
     [
-        ("id", np.uint32),
-        # It lies on the ray that it was first seen on, so that it cannot wander with the estimates.
+        ("id", np.int64),
+        ("frames", float),
+        # It rests on the ray that it was first seen on, so that it cannot wander with the estimates.
         ("lens", float, 3),
         ("ray", float, 3),
         ("nearness", float),  # 1/z along that ray
         ("firmness", float),  # of the nearness, in px² per unit²
-        ("misfit", float),  # its largest squared error of late
-        ("frames", float),
-        ("covariance", float, (6, 6)),  # of the pose that it was first seen from
-    ],
-    align=True,
+        ("shift", float, 3),  # how far the tissue has carried it from there
+        ("unrest", float),  # its largest squared distance from there of late, in px
+        ("misfit", float),  # likewise, from where the tissue around it would have it
+        ("parked_at", float, 2),  # a place in the image, and for how many frames it has stayed near that
+        ("parked", float),
+    ]
 )
 
 
@@ -41,33 +45,82 @@ class Landmarks:
         self.rows = np.zeros(0, _ROW)
 
     @property
-    def world(self) -> np.ndarray:
+    def at_rest(self) -> np.ndarray:
         return (self.rows["lens"] + self.rows["ray"] / self.rows["nearness"][:, None]).T
 
-    def follow(self, sightings: Sightings) -> np.ndarray:
+    @property
+    def world(self) -> np.ndarray:
+        return self.at_rest + self.rows["shift"].T
+
+    @property
+    def is_parked(self) -> np.ndarray:
+        """What stays put in the image is still tissue before a still camera."""
+        return self.rows["parked"] >= np.minimum(self.rows["frames"].max(), _PARKED_FRAMES)
+
+    def seen_in(self, sightings: Sightings) -> np.ndarray:
         """Forgets those whose tracks have ended, and returns where the others are seen."""
         _, ours, theirs = np.intersect1d(self.rows["id"], sightings.ids, True, return_indices=True)
         self.rows = self.rows.take(ours)
         return sightings.seen[:, theirs]
 
+    def follow(self, sightings: Sightings) -> np.ndarray:
+        """As `seen_in`, for a new frame."""
+        seen, rows = self.seen_in(sightings), self.rows
+        stays = np.hypot(*(seen[:2] - rows["parked_at"].T)) * self._optics.focal_px < _PARKED_PX
+        rows["parked"] = (rows["parked"] + 1) * stays
+        rows["parked_at"][~stays] = seen[:2, ~stays].T
+        return seen
+
     def trust(self, seen: np.ndarray) -> np.ndarray:
-        """Low for a landmark that has moved, whose neighbours have, or that is new."""
-        cells, is_tried = cells_of(seen, _CELLS), self.rows["frames"] > 0
+        """Up to 1. It is low for a landmark that is new, that has moved, or whose neighbours have."""
+        rows, low, high = self.rows, seen[:2].min(1, keepdims=True), seen[:2].max(1, keepdims=True)
+        x, y = ((seen[:2] - low) * (_CELLS / (high - low + 1e-6))).astype(int)
+        cells = y * _CELLS + x
 
         def around(values: np.ndarray) -> np.ndarray:
             sums = np.bincount(cells, values, _CELLS**2).reshape(_CELLS, _CELLS)
-            return cv2.GaussianBlur(sums, (3, 3), 0.7).ravel()[cells]
+            return cv2.GaussianBlur(sums, (3, 3), 0.5).ravel()[cells]
 
-        doubt = np.log1p(self.rows["misfit"] / _STILL_PX**2)
-        doubt = np.maximum(doubt, around(doubt) / (around(is_tried) + 1e-3))
-        return np.exp(-doubt) * np.minimum((self.rows["frames"] + 1) / _PROVEN_FRAMES, 1)
+        doubt = np.log1p(rows["unrest"] / _CALM_PX**2)
+        doubt = np.maximum(doubt, around(doubt) / (around(rows["frames"] > 0) + 1e-3))
+        trust = (
+            np.exp(-doubt)
+            / (1 + rows["misfit"] / _FITS_PX**2)
+            * np.minimum(rows["frames"] + 1, _PROVEN_FRAMES)
+        )
+        return np.minimum(trust / upper_tenth(trust), 1)
 
     def learn(self, seen: np.ndarray, fit: Fit) -> None:
-        """Each view from elsewhere tells the depth better than the rig's short baseline did."""
-        rows, (focal_px, baseline_m) = self.rows, self._optics
+        rows = self.rows
+        at_rest = moved(fit.to_camera, self.at_rest)
+        unrest = np.square(seen[:2] - at_rest[:2] / at_rest[2]).sum(0) * self._optics.focal_px**2
+        rows["unrest"] = np.maximum(rows["unrest"] * _FORGIVING, unrest)
         rows["misfit"] = np.maximum(rows["misfit"] * _FORGIVING, fit.errors_px**2)
+        rows["shift"] += fit.shifts.T
         rows["frames"] += 1
-        lens = moved(fit.to_camera, rows["lens"].T)
+        self._refine_depths(seen, fit)
+
+    def add(self, sightings: Sightings, pose: np.ndarray) -> None:
+        """The tracks that have a depth and are not landmarks yet."""
+        is_new = np.isfinite(sightings.seen[2]) & ~np.isin(sightings.ids, self.rows["id"], assume_unique=True)
+        chosen = np.flatnonzero(is_new)
+        if len(chosen) > (room := _MOST - len(self.rows)):
+            chosen = chosen[np.linspace(0, len(chosen) - 1, room).astype(int)]
+        new, seen = np.zeros(len(chosen), _ROW), sightings.seen[:, chosen]
+        new["id"], new["parked_at"], new["nearness"] = sightings.ids[chosen], seen[:2].T, seen[2]
+        new["lens"], new["ray"] = pose[:3, 3], seen[:2].T @ pose[:3, :2].T + pose[:3, 2]
+        new["firmness"] = (PARALLAX_WEIGHT * self._optics.baseline_m * self._optics.focal_px) ** 2
+        self.rows = np.concatenate([self.rows.view(np.uint8), new.view(np.uint8)]).view(_ROW)
+
+    def correct(self, motion: np.ndarray) -> None:
+        """Takes out drift that has come to light."""
+        self.rows["lens"] = moved(motion, self.rows["lens"].T).T
+        self.rows["ray"] = self.rows["ray"] @ motion[:3, :3].T
+
+    def _refine_depths(self, seen: np.ndarray, fit: Fit) -> None:
+        """Each view from elsewhere tells the depth better than the rig's short baseline did."""
+        rows, (_, focal_px, baseline_m) = self.rows, self._optics
+        lens = moved(fit.to_camera, (rows["lens"] + rows["shift"]).T)
         scaled = fit.to_camera[:3, :3] @ rows["ray"].T + lens * rows["nearness"]
         expected = np.array([scaled[0], scaled[1], rows["nearness"]]) / scaled[2]
         to_px = focal_px * np.array([[1], [1], [PARALLAX_WEIGHT * baseline_m]]) * np.isfinite(seen)
@@ -75,22 +128,4 @@ class Landmarks:
         errors = np.where(to_px > 0, seen - expected, 0) * to_px
         weighted = slopes / (1 + fit.errors_px**2) ** 2
         rows["firmness"] += (weighted * slopes).sum(0)
-        rows["nearness"] += (weighted * errors).sum(0) / rows["firmness"]
-
-    def add(self, sightings: Sightings, pose: np.ndarray, covariance: np.ndarray) -> None:
-        """The tracks that have a depth and are not landmarks yet."""
-        is_new = np.isfinite(sightings.seen[2]) & ~np.isin(sightings.ids, self.rows["id"], assume_unique=True)
-        chosen = np.flatnonzero(is_new)
-        if len(chosen) > (room := _MOST - len(self.rows)):
-            chosen = chosen[np.linspace(0, len(chosen) - 1, room).astype(int)]
-        new, (x, y, nearness) = np.zeros(len(chosen), _ROW), sightings.seen[:, chosen]
-        new["id"], new["nearness"], new["covariance"] = sightings.ids[chosen], nearness, covariance
-        new["lens"], new["ray"] = pose[:3, 3], np.column_stack([x, y, np.ones(len(new))]) @ pose[:3, :3].T
-        new["firmness"] = (PARALLAX_WEIGHT * self._optics.baseline_m * self._optics.focal_px) ** 2
-        self.rows = np.concatenate([self.rows, new], dtype=_ROW)
-
-    def correct(self, motion: np.ndarray, covariance: np.ndarray) -> None:
-        """Takes out drift that has come to light."""
-        self.rows["lens"] = moved(motion, self.rows["lens"].T).T
-        self.rows["ray"] = self.rows["ray"] @ motion[:3, :3].T
-        self.rows["covariance"] = covariance
+        rows["nearness"] = np.maximum(rows["nearness"] + (weighted * errors).sum(0) / rows["firmness"], 0.1)
