@@ -82,7 +82,8 @@ class Dinov2(nn.Module):
         super().__init__()
         self.size = size
         self.grid = input_px // PATCH_PX
-        self.embed_weight = nn.Parameter(torch.randn(size.width, 3 * PATCH_PX**2) / 50)
+        # On the meta device, randn would import torch's compiler, which takes seconds.
+        self.embed_weight = nn.Parameter(torch.empty(size.width, 3 * PATCH_PX**2).uniform_(-0.035, 0.035))
         self.embed_bias = nn.Parameter(torch.zeros(size.width))
         self.positions = nn.Parameter(torch.zeros(1, 1 + self.grid**2, size.width))
         self.blocks = nn.ModuleList(Block(size) for _ in range(size.taps[-1] + 1))

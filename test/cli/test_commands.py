@@ -28,6 +28,11 @@ def test_help_does_not_load_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+def test_a_pipeline_on_the_cpu_does_not_load_torch_s_compiler():
+    code = "import sys, surgical_perception as s; s.Pipeline(device='cpu'); sys.exit('sympy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_depth_writes_what_python_gives_and_never_overwrites(folder, tmp_path):
     assert "not metres" in run("depth", folder, "--out", tmp_path, "--depth-only")
     expected = MonoDepth()(cv2.imread(str(folder / "000002.png"))[..., ::-1]).depth
