@@ -12,6 +12,7 @@ from surgical_perception.evaluation.depth_metrics import (
     DepthMetrics,
     depth_metrics,
     mean_over_frames,
+    shape_error,
 )
 from surgical_perception.pictures import colorize_depth, colorize_error, depth_limits, side_by_side
 from surgical_perception.sources import Frame
@@ -25,6 +26,7 @@ class DepthScore:
     model: DepthMetrics  # After median scaling.
     unscaled: DepthMetrics
     flat_plane: DepthMetrics
+    shape: float
     picture: np.ndarray  # The worst frame: image, estimate, reference and error.
 
 
@@ -32,7 +34,7 @@ def score_depth(
     estimate: Callable[[np.ndarray], np.ndarray], frames: Iterable[Frame], max_depth_mm: float = MAX_DEPTH_MM
 ) -> DepthScore:
     """Frames with no reference, or with no estimate where there is one, are passed over."""
-    rows, worst = [], None
+    rows, shapes, worst = [], [], None
     for frame in frames:
         truth = frame.depth_m
         if truth is None:
@@ -42,12 +44,13 @@ def score_depth(
             continue
         variants = (depth, True), (depth, False), (np.ones_like(truth), True)
         rows.append([depth_metrics(values, truth, scaled, max_depth_mm) for values, scaled in variants])
+        shapes.append(shape_error(depth, truth, max_depth_mm))
         if worst is None or rows[-1][0].abs_rel > worst[0]:
             worst = rows[-1][0].abs_rel, frame.image, depth, truth
     if worst is None:
         raise UserError(f"no frame has a reference depth below {max_depth_mm:g} mm; check the calibration")
     model, unscaled, flat_plane = map(mean_over_frames, zip(*rows, strict=True))
-    return DepthScore(len(rows), model, unscaled, flat_plane, _picture(*worst[1:]))
+    return DepthScore(len(rows), model, unscaled, flat_plane, float(np.mean(shapes)), _picture(*worst[1:]))
 
 
 def _picture(image: np.ndarray, depth: np.ndarray, truth: np.ndarray) -> np.ndarray:

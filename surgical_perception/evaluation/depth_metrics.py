@@ -46,5 +46,14 @@ def depth_metrics(
     )
 
 
+def shape_error(estimate_m: np.ndarray, truth_m: np.ndarray, max_depth_mm: float = MAX_DEPTH_MM) -> float:
+    """Abs Rel after the scale and shift of inverse depth that fit best: the relief's height is free."""
+    both = (truth_m > MIN_DEPTH_MM / 1000) & (truth_m < max_depth_mm / 1000) & np.isfinite(estimate_m)
+    ours, theirs = (1 / x[both].astype(np.float64) for x in (estimate_m, truth_m))
+    ours -= ours.mean()
+    fitted = theirs.mean() + ours * (ours @ theirs) / max(ours @ ours, 1e-12)
+    return float(np.abs(theirs / fitted.clip(1000 / max_depth_mm + 1e-6) - 1).mean())
+
+
 def mean_over_frames(frames: Sequence[DepthMetrics]) -> DepthMetrics:
     return DepthMetrics(*np.mean([astuple(frame) for frame in frames], axis=0).tolist())

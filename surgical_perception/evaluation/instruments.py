@@ -36,7 +36,7 @@ class InstrumentFinder:
         return (enlarge(logits, image.shape)[0, 0].sigmoid() * 255).round().byte().cpu().numpy()
 
     def _shrunk(self, image: np.ndarray) -> Tensor:
-        side = self._network.config.input_px
+        side = self._network.input_px
         return shrink(torch.from_numpy(image).to(self._device), side, side)
 
     def _logits(self, images: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The DINOv2 encoder (Oquab et al. 2023) with LoRA on q and v, for one fixed input size.
+"""The DINOv2 encoder (Oquab et al. 2023) with LoRA on q and v, for one input size at a time.
 
 It reads the checkpoints of the Hugging Face hub. Unlike transformers' class it has one fused qkv
 product, interpolates the position embedding once, and costs no seconds to import.
@@ -78,6 +78,8 @@ class Block(nn.Module):
 class Dinov2(nn.Module):
     """Images (B, 3, S, S) to the four tapped layers' tokens (B, 1 + (S/14)², width), class token first."""
 
+    pretrained_positions: Tensor
+
     def __init__(self, size: EncoderSize, input_px: int) -> None:
         super().__init__()
         self.size = size
@@ -103,11 +105,10 @@ class Dinov2(nn.Module):
     def load_checkpoint(self, hub: Mapping[str, Tensor]) -> None:
         """Take every weight from a checkpoint in the hub's layout."""
         positions = hub["embeddings.position_embeddings"].float()
-        side = math.isqrt(positions.shape[1] - 1)
-        grid = positions[:, 1:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
-        grid = F.interpolate(grid, size=self.grid, mode="bicubic").flatten(2).transpose(1, 2)
+        positions = torch.cat([positions[:, :1] + hub["embeddings.cls_token"], positions[:, 1:]], dim=1)
+        self.register_buffer("pretrained_positions", positions, persistent=False)
         state = {
-            "positions": torch.cat([positions[:, :1] + hub["embeddings.cls_token"], grid], dim=1),
+            "positions": self._positions_for_grid(),
             "embed_weight": hub["embeddings.patch_embeddings.projection.weight"].flatten(1),
             "embed_bias": hub["embeddings.patch_embeddings.projection.bias"],
         }
@@ -125,6 +126,12 @@ class Dinov2(nn.Module):
                     state[f"{ours}.{name}.{kind}"] = hub[f"{theirs}.{source}.{kind}"] * scale
         self.load_state_dict({name: value.float() for name, value in state.items()}, assign=True)
 
+    def resize(self, input_px: int) -> None:
+        """From now on it takes images of this side."""
+        if input_px // PATCH_PX != self.grid:
+            self.grid = input_px // PATCH_PX
+            self.positions = nn.Parameter(self._positions_for_grid(), requires_grad=False)
+
     def add_lora(self, rank: int) -> None:
         for block in self._blocks():
             block.lora.update({name: Lora(self.size.width, rank) for name in ("q", "v")})
@@ -137,6 +144,13 @@ class Dinov2(nn.Module):
             for name, lora in block.lora.items():
                 (q if name == "q" else v).addmm_(lora.get_parameter("b"), lora.get_parameter("a"))
             block.lora.clear()
+
+    def _positions_for_grid(self) -> Tensor:
+        positions = self.pretrained_positions
+        side = math.isqrt(positions.shape[1] - 1)
+        grid = positions[:, 1:].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        grid = F.interpolate(grid, size=self.grid, mode="bicubic").flatten(2).transpose(1, 2)
+        return torch.cat([positions[:, :1], grid], dim=1)
 
     def _blocks(self) -> list[Block]:
         return [block for block in self.blocks if isinstance(block, Block)]

@@ -39,6 +39,8 @@ class Needs(NamedTuple):
     depth: bool
     instruments: bool
     can_go_without: bool  # whether anything is left to do without the backbone
+    device: torch.device
+    input_px: int | None  # None leaves it to the weights and the device
 
 
 class Mono(NamedTuple):
@@ -73,4 +75,8 @@ def mono_stage(
         losses += ["instruments are not excluded"] * needs.instruments
         missing = f"{', and '.join(losses)}: {error}"
         logging.getLogger(__name__).warning(missing)
+    if info and info.metric_camera and needs.input_px not in (None, info.network.input_px):
+        raise UserError(f"these weights are metric only at {info.network.input_px} px; leave out mono_px")
+    for each in filter(None, (network, heads_own)):
+        each.encoder.resize(needs.input_px or each.config.input_px_on(needs.device))
     return Mono(MonoStage(network, head, heads_own), info, missing)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from surgical_perception.camera.calibration import Calibration
@@ -20,6 +21,11 @@ class MonoDepth(Pipeline):
         **options: Any,
     ) -> None:
         super().__init__(calibration, ["depth"], device, **options)
+
+    def alone(self, image: np.ndarray) -> np.ndarray:
+        """The depth of an image that follows no other, so that nothing steadies it."""
+        self.reset()
+        return self(image).depth
 
     @property
     def info(self) -> DepthWeightsInfo:

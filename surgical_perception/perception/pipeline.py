@@ -14,6 +14,7 @@ from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.image import check_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
+from surgical_perception.networks.surgical_dino import check_input_px
 from surgical_perception.perception import models
 from surgical_perception.perception.anchors.follower import AnchorFollower
 from surgical_perception.perception.anchors.result import Anchors
@@ -86,6 +87,7 @@ class Pipeline:
         compile: bool = False,
         working_px: int | None = None,
         tracking_px: int | None = None,
+        mono_px: int | None = None,
         max_tracks: int = limits.TRACKS,
         track_instruments: bool = False,
         ignore: np.ndarray | None = None,
@@ -113,6 +115,8 @@ class Pipeline:
             depth=bool(self._rig or {"depth", "mono_depth"} & self._fields),
             instruments=self._avoids_instruments or bool({"instruments", "anchors", "pose"} & self._fields),
             can_go_without=bool(self._rig) or has_tracks,
+            device=self.device,
+            input_px=None if mono_px is None else check_input_px(mono_px),
         )
         mono, self.mono_info, self.missing = self._load_mono(needs, weights, instrument_weights, backbone)
         self._finds_instruments = mono.head is not None
@@ -255,9 +259,11 @@ class Pipeline:
             "instruments" in fields or (has_tracks and self._avoids_instruments)
         )
         maps = (_STEREO_MAPS if rig else frozenset()) | ({"instruments"} if finds else set())
+        mono = bool(self.mono_info) and ("mono_depth" in fields or ("depth" in fields and not rig))
         return Plan(
             stereo=bool(rig),
-            mono=bool(self.mono_info) and ("mono_depth" in fields or ("depth" in fields and not rig)),
+            mono=mono,
+            steady=mono,
             tracks=has_tracks,
             instruments="find" if finds else "off",
             # On a GPU they cost nothing, and each other plan would have to be compiled.

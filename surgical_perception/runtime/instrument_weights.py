@@ -13,6 +13,7 @@ from surgical_perception.runtime.weights import load_depth_network
 from surgical_perception.runtime.weights_file import copy_strictly, load_weights, save_weights
 
 _MODEL = "instrument-head"
+_HEAD_ENDING = "_instruments.safetensors"
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ def shipped_instrument_weights() -> Path:
     return share_path("models", "instruments_small.safetensors")
 
 
-def adapter_beside(weights: Path) -> Path:
-    """Where a run that trains the adapter too puts it."""
-    return weights.with_name(f"{weights.stem}_depth.safetensors")
+def head_beside(depth_weights: Path) -> Path:
+    """Where a run that trains both puts the head."""
+    return depth_weights.with_name(depth_weights.stem + _HEAD_ENDING)
 
 
 def save_instrument_head(path: str | Path, info: InstrumentWeightsInfo, head: InstrumentHead) -> None:
@@ -67,8 +68,8 @@ def load_instrument_networks(
 ) -> tuple[SurgicalDino, InstrumentHead, InstrumentWeightsInfo]:
     """A head with its own adapter: `depth_weights`, else the one beside it, else the shipped one."""
     head, info = load_instrument_head(weights)
-    if weights and not depth_weights:
-        beside = adapter_beside(Path(weights).expanduser())
+    if not depth_weights and str(weights).endswith(_HEAD_ENDING):
+        beside = Path(str(weights).removesuffix(_HEAD_ENDING) + ".safetensors").expanduser()
         depth_weights = beside if beside.is_file() else None
     network, _ = load_depth_network(depth_weights, backbone)
     if not info.belongs_to(network):

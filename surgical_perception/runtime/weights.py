@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -61,11 +62,18 @@ def shipped_depth_weights() -> Path:
 
 
 def save_depth_weights(path: str | Path, info: DepthWeightsInfo, tensors: Mapping[str, Tensor]) -> None:
-    save_weights(path, _DEPTH_MODEL, info, tensors)
+    save_weights(path, _DEPTH_MODEL, info, tensors, version=2)
 
 
 def load_depth_weights(path: str | Path) -> tuple[DepthWeightsInfo, dict[str, Tensor]]:
-    return load_weights(path, _DEPTH_MODEL, DepthWeightsInfo)
+    return load_weights(path, _DEPTH_MODEL, DepthWeightsInfo, [with_edges_stated])
+
+
+def with_edges_stated(record: Any) -> Any:
+    """A record of format version 1, whose `network` could have neither edges nor a size for a GPU."""
+    if not (isinstance(record, dict) and isinstance(record.get("network"), dict)):
+        return record
+    return {**record, "network": {"edges": False, "gpu_input_px": None, **record["network"]}}
 
 
 def load_depth_network(

@@ -1,7 +1,7 @@
 """Weights files: safetensors that say what they are. Loading is strict and runs no code."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,15 +15,21 @@ from surgical_perception.errors import UserError
 from surgical_perception.files import write_whole
 from surgical_perception.runtime.records import Record, parse_record
 
-FORMAT_VERSION = 1
+Upgrade = Callable[[Any], Any]  # A file's info, from one format version to the next.
 
 
-def save_weights(path: str | Path, model: str, info: Any, tensors: Mapping[str, Tensor]) -> None:
-    metadata = {"model": model, "format_version": str(FORMAT_VERSION), "info": json.dumps(asdict(info))}
+def save_weights(
+    path: str | Path, model: str, info: Any, tensors: Mapping[str, Tensor], version: int = 1
+) -> None:
+    metadata = {"model": model, "format_version": str(version), "info": json.dumps(asdict(info))}
     write_whole(Path(path), save({k: v.detach().cpu().contiguous() for k, v in tensors.items()}, metadata))
 
 
-def load_weights(path: str | Path, model: str, kind: type[Record]) -> tuple[Record, dict[str, Tensor]]:
+def load_weights(
+    path: str | Path, model: str, kind: type[Record], upgrades: Sequence[Upgrade] = ()
+) -> tuple[Record, dict[str, Tensor]]:
+    """It reads format version 1, and one more for each of the `upgrades`."""
+    versions = [str(number + 1) for number in range(len(upgrades) + 1)]
     file = Path(path).expanduser()
     fix = "give a .safetensors file from `surgical-perception train`, or none for the shipped one"
     if not file.is_file():
@@ -33,12 +39,13 @@ def load_weights(path: str | Path, model: str, kind: type[Record]) -> tuple[Reco
             metadata = opened.metadata() or {}
             if metadata.get("model") != model:
                 raise UserError(f"it holds {metadata.get('model', 'an unknown model')}, not {model}")
-            if metadata.get("format_version") != str(FORMAT_VERSION):
+            if (version := metadata.get("format_version")) not in versions:
                 fix = "upgrade surgical_perception"
-                raise UserError(
-                    f"its format version is {metadata.get('format_version')}, not {FORMAT_VERSION}"
-                )
-            info = parse_record(kind, json.loads(metadata.get("info", "null")), "info")
+                raise UserError(f"its format version is {version}, not {' or '.join(versions)}")
+            stated = json.loads(metadata.get("info", "null"))
+            for upgrade in upgrades[versions.index(version) :]:
+                stated = upgrade(stated)
+            info = parse_record(kind, stated, "info")
             # Cloned, so that the file may be replaced while they are in use.
             return info, {name: opened.get_tensor(name).clone() for name in opened.keys()}  # noqa: SIM118
     except (SafetensorError, OSError, ValueError) as error:

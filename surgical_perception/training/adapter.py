@@ -1,6 +1,6 @@
 """What every way of training a Surgical-DINO adapter shares."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -28,86 +28,87 @@ from surgical_perception.runtime.weights import (
 from surgical_perception.runtime.weights_file import copy_strictly
 from surgical_perception.sources import Camera, Frame
 from surgical_perception.sources.render.dice import Dice, step_seed
+from surgical_perception.training.depth_data import ValidationFrames, frames_file
 from surgical_perception.training.depth_losses import gradient_loss, pixel_loss
 from surgical_perception.training.distributed import own_part
 from surgical_perception.training.loop import Validation
+from surgical_perception.training.run import Run
 
 
-@dataclass(frozen=True)
-class DepthRecipe:
+@dataclass(frozen=True, kw_only=True)
+class AdapterRecipe:
     network: SurgicalDinoConfig  # With `start_from`, that file's counts instead.
     batch: int
     seed: int = 0
     start_from: Path | None = None
     validate: tuple[Path, ...] = ()
-    # From rendered scenes:
-    scenes: int = 1
-    stills: tuple[Path, ...] = ()  # Textures for the scenes, and what the teachers label.
-    labelled: tuple[Path, ...] = ()
-    teachers: tuple[Path, ...] = ()
-    # From a lab's stereo recordings or monocular videos:
-    stereo: tuple[Path, ...] = ()
-    videos: tuple[Path, ...] = ()
+
+    def refuse_to_validate_on(self, trained: Iterable[Path]) -> None:
+        if both := {path.resolve() for path in trained} & {path.resolve() for path in self.validate}:
+            raise UserError(f"{both.pop()} is given for training and for validation; choose one")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordingRecipe(AdapterRecipe):
+    """For a lab's own recordings, with what it says about their camera."""
+
     calibration: Path | None = None
     rectification: str = "auto"
     packing: str = "auto"
     crop: str = ""
     swap_eyes: bool = False
-    hold_out: float = 1 / 3
-    frame_gap: int = 1
-    # From SCARED:
-    scared: Path | None = None
-    splits: Path | None = None
-    self_supervised: bool = False
 
     def camera_options(self) -> dict[str, Any]:
         return {option.name: getattr(self, option.name) for option in fields(CameraOptions)}
 
-    def __post_init__(self) -> None:
-        if min(self.scenes, self.batch, self.frame_gap) < 1 or not 0 < self.hold_out < 1:
-            raise UserError("scenes, batch and frame_gap must be 1 or more, and hold_out between 0 and 1")
-        if self.teachers and not self.stills:
-            raise UserError("a teacher needs images to label; give --stills")
-        kinds = {
-            "--stills or --labelled": self.stills + self.labelled,
-            "--stereo": self.stereo,
-            "--video": self.videos,
-            "--scared": self.scared,
-        }
-        if len(given := [name for name, value in kinds.items() if value]) > 1:
-            raise UserError(f"{' and '.join(given)} are different ways to train; give one")
-        if self.self_supervised and not (self.videos or self.scared):
-            raise UserError("self-supervision needs monocular video; give --video or --scared")
-        trained = {path.resolve() for path in self.labelled + self.stereo}
-        if both := trained & {path.resolve() for path in self.validate}:
-            raise UserError(f"{both.pop()} is given for training and for validation; choose one")
+
+def camera_numbers(camera: Camera) -> list[list[float]]:
+    return [np.concatenate([x.K.ravel(), x.D, x.R.ravel(), x.P.ravel()]).tolist() for x in camera.eyes]
+
+
+def note_cameras(noted: list[list[float]], cameras: list[list[float]]) -> None:
+    """So that a run is not resumed with another calibration under the same name."""
+    for numbers in cameras:
+        if numbers not in noted[-2:]:
+            noted.append(numbers)
 
 
 class AdapterTask:
-    """A subclass reads its data, calls `set_up`, and gives `loss`."""
+    """A subclass prepares its samples, calls `set_up`, and gives `loss`."""
 
     samples: int  # In one epoch.
     validations = 0
 
-    def __init__(self, recipe: DepthRecipe, backbone: str | None, device: torch.device) -> None:
-        self.recipe, self.device, self.backbone = recipe, device, backbone
+    def __init__(self, recipe: AdapterRecipe, backbone: str | None, run: Run) -> None:
+        self.recipe, self.backbone, self.run, self.device = recipe, backbone, run, run.device
         self.start = load_depth_weights(recipe.start_from) if recipe.start_from else None
-        self.config = self.start[0].network if self.start else recipe.network
-        self.validation = {path.name: list(frames_with_depth(path)) for path in recipe.validate}
+        # It is trained at one size, and a metric scale would not hold at another.
+        self.config = replace(self.start[0].network if self.start else recipe.network, gpu_input_px=None)
+        if run.resumed_names:  # The shipped weights, which it started from, may have gained edges since.
+            self.config = replace(self.config, edges=any(x.startswith("edges.") for x in run.resumed_names))
         self.cameras: list[list[float]] = []
         self.max_scored_mm = MAX_DEPTH_MM
-        # Before the slow reading of data, so that a wrong backbone is named at once.
+        # Before the slow preparing of samples, so that a wrong backbone is named at once.
         self._encoder = load_backbone(
             backbone or hub_name(self.config.size), self.config.size, self.config.input_px
         )
+        self.validation: dict[str, Iterable[Frame]] = {}
+        for index, path in enumerate(recipe.validate):
+            file = frames_file(run, f"validation_{index}", path, frames_with_depth(path))
+            self.validation[path.name] = ValidationFrames(run.all_of(file))
 
-    def set_up(self, training_data: str, sequences: list[str], validation: dict[str, list[Frame]]) -> None:
+    def set_up(
+        self, training_data: str, sequences: list[str], validation: dict[str, Iterable[Frame]]
+    ) -> None:
         """`validation` is used beside the recipe's."""
         torch.manual_seed(self.recipe.seed)
         self.network = SurgicalDino(self.config, self._encoder)
         if self.start:
             earlier, tensors = self.start
-            copy_strictly(self.network.adapter(), tensors, str(self.recipe.start_from))
+            targets = self.network.adapter()
+            if earlier.network.edges != self.config.edges:
+                targets, tensors = (_without_edges(x) for x in (targets, tensors))
+            copy_strictly(targets, tensors, str(self.recipe.start_from))
             training_data, sequences = (
                 f"{training_data}; before that, {earlier.training_data}",
                 [*sequences, *earlier.sequences],
@@ -121,12 +122,8 @@ class AdapterTask:
     def state(self) -> Mapping[str, Tensor]:
         return self.network.adapter()
 
-    def note_camera(self, camera: Camera) -> None:
-        """So that a run is not resumed with another calibration under the same name."""
-        for eye in camera.eyes:
-            numbers = np.concatenate([eye.K.ravel(), eye.D, eye.R.ravel(), eye.P.ravel()]).tolist()
-            if numbers not in self.cameras[-2:]:
-                self.cameras.append(numbers)
+    def loss(self, step: int) -> Tensor:
+        raise NotImplementedError
 
     def dice_for(self, step: int) -> Dice:
         return Dice(step_seed(self.recipe.seed, step), self.recipe.batch, self.device)
@@ -161,5 +158,9 @@ class AdapterTask:
 
     @torch.no_grad()
     def _estimate(self, image: np.ndarray) -> np.ndarray:
-        small = shrink(torch.from_numpy(image).to(self.device), self.config.input_px, self.config.input_px)
+        small = shrink(torch.from_numpy(image).to(self.device), self.network.input_px, self.network.input_px)
         return self.predict(small, image.shape[:2])[0, 0].cpu().numpy()
+
+
+def _without_edges(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: value for name, value in tensors.items() if not name.startswith("edges.")}

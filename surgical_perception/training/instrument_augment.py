@@ -1,6 +1,8 @@
 """New scenes from marked stills: other tissue, pasted instruments, lookalikes, and another camera."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,43 +11,91 @@ from torch.nn import functional as F
 from surgical_perception.sources.render import lens
 from surgical_perception.sources.render.dice import Dice, pixel_grid
 from surgical_perception.sources.render.lettering import lettering
+from surgical_perception.training.instrument_data import StillPool
+from surgical_perception.training.instrument_depth import resting_on
+from surgical_perception.training.samples import Samples
 
-_RENDERED_SHARES = (0.5, 0.3, 0.1)  # Of the scenes, those with a first, a second and a third one.
+_RENDERED_SHARES = (0.45, 0.25, 0.06)  # Of the scenes, those with a first, a second and a third one.
+_REAL_SHARE = 0.4
 
 
-def compose(dice: Dice, stills: Tensor, cutouts: Tensor, side_px: int) -> tuple[Tensor, Tensor]:
-    """From a `StillPool`'s draw and the cutouts: RGB images, and each pixel's chance of an instrument."""
-    images, truth, field = _random_view(dice, stills, side_px).split([3, 1, 1], dim=1)
-    donors = _random_view(dice, stills[dice.index(dice.batch)], side_px)
-    # A pasted edge alone must not give an instrument away.
-    patch = ((dice.clouds(1, 3, side_px, side_px) - 0.5) * 40).clamp(0, 1) * _some(dice, 0.2)
-    patch = patch * field * donors[:, 4:] * (1 - truth) * (1 - donors[:, 3:4])
-    images = _add_lookalikes(dice, torch.lerp(images, donors[:, :3], patch), field * (1 - truth))
+class Composed(NamedTuple):
+    images: Tensor
+    instruments: Tensor  # Each pixel's chance of one.
+    log_depth: Tensor  # Of any scale, and NaN where it is unknown.
 
-    real = donors.roll(1, 0)
-    cover = ((real[:, 3:4] - 0.5) * 2.5 + 0.5).clamp(0, 1) * field * _some(dice, 0.3)
-    images = torch.lerp(images, _bloodied(dice, lens.vary_colour(dice, real[:, :3])), cover)
-    truth = torch.maximum(truth, cover)
-    surroundings = F.interpolate(F.adaptive_avg_pool2d(images, 8), side_px, mode="bilinear")
-    has_rendered = dice.uniform(0, 1, 1, 1, 1)
-    for share in _RENDERED_SHARES:
-        cutout = _random_placing(dice, cutouts[dice.index(len(cutouts))] / 255, side_px)
-        cover = cutout[:, 4:] * field * (has_rendered < share)
-        images = _paste_rendered(dice, images, surroundings, cutout, cover)
-        truth = torch.maximum(truth, cover)
+
+def compose(
+    seed: int, pools: Sequence[tuple[StillPool, int]], cutouts: Samples, side_px: int, upright: bool
+) -> Composed:
+    """A batch, with so many stills from each pool. Depth is learnt from `upright` views."""
+    device = cutouts.device
+    stills = [pool.draw(Dice(seed * 8 + i, count, device)) for i, (pool, count) in enumerate(pools)]
+    dice = Dice(seed * 8 + 7, sum(map(len, stills)), device)
+    scene, field = _with_other_stills(dice, torch.cat(stills), side_px, upright)
+    images, truth, log_depth = _with_rendered(dice, scene, field, cutouts)
 
     images = lens.vary_colour(dice, torch.lerp(images, lens.add_smoke(dice, images, 0.2), field), 1.25)
     images = lens.add_blur(dice, _shift_hue(dice, images), 0.35, side_px / 130)
-    field = lens.random_field(dice, side_px, side_px, 0.25)
-    images, truth = _add_menu(dice, torch.lerp(lens.random_black(dice), images, field), truth * field)
-    return lens.add_noise(dice, images, dice.log_uniform(0.2, 5)), truth
+    opening = lens.random_field(dice, side_px, side_px, 0.25)
+    images, clear = _add_menu(dice, torch.lerp(lens.random_black(dice), images, opening))
+    log_depth = torch.where(field * opening * clear > 0.99, log_depth, torch.nan)
+    return Composed(
+        lens.add_noise(dice, images, dice.log_uniform(0.2, 5)), truth * opening * clear, log_depth
+    )
 
 
-def _random_view(dice: Dice, stills: Tensor, side_px: int) -> Tensor:
-    zoom = dice.uniform(0.45, 1.2, 1).clamp(max=1)
-    scale = zoom * dice.normal(0.12, 2).exp()
-    roll = torch.where(dice.chance(0.35), dice.uniform(-math.pi, math.pi), dice.normal(0.1))
-    return _resampled(dice, stills, scale, roll, dice.uniform(-0.85, 0.85, 2) * (1.05 - zoom), side_px)
+def _with_other_stills(dice: Dice, stills: Tensor, side_px: int, upright: bool) -> tuple[Composed, Tensor]:
+    """A view of each still, with tissue and instruments from the others, and its field."""
+    view = _random_view(dice, stills, side_px, 0 if upright else 0.35)
+    images, truth, field, log_depth = view.split([3, 1, 1, 1], dim=1)
+    # Mostly stills that have an instrument to give.
+    has_instrument = (stills[:, 3, ::8, ::8].mean((1, 2)) > 0.01).float()
+    givers = (dice.uniform(0, 1, len(stills)) + 0.8 * has_instrument).argmax(1)
+    donors = _random_view(dice, stills[givers], side_px, 0.6)
+
+    # A pasted edge alone must not give an instrument away.
+    patch = ((dice.clouds(1, 3, side_px, side_px) - 0.5) * 40).clamp(0, 1) * _some(dice, 0.15)
+    patch = patch * field * donors[:, 4:5] * (1 - truth) * (1 - donors[:, 3:4])
+    images = _add_lookalikes(dice, torch.lerp(images, donors[:, :3], patch), field * (1 - truth))
+    log_depth = torch.where((patch < 0.5) & (field > 0.99), log_depth, torch.nan)
+
+    real = donors.roll(1, 0)
+    cover = ((real[:, 3:4] - 0.5) * 2.5 + 0.5).clamp(0, 1) * field * _some(dice, _REAL_SHARE)
+    images = torch.lerp(images, _bloodied(dice, lens.vary_colour(dice, real[:, :3])), cover)
+    log_depth = resting_on(dice, log_depth, torch.where(real[:, 4:5] > 0.99, real[:, 5:], torch.nan), cover)
+    return Composed(images, torch.maximum(truth, cover), log_depth), field
+
+
+def _with_rendered(dice: Dice, scene: Composed, field: Tensor, cutouts: Samples) -> Composed:
+    images, truth, log_depth = scene
+    side_px = images.shape[2]
+    surroundings = F.interpolate(F.adaptive_avg_pool2d(images, 8), side_px, mode="bilinear")
+    # In this order, those that get one more instrument come first, and the rest cost no time.
+    order = dice.uniform(0, 1).argsort()
+    for share in _RENDERED_SHARES:
+        few = _fewer(dice, share)
+        if not few.batch:
+            break
+        chosen = order[: few.batch]
+        cutout = _random_placing(few, cutouts.draw(few)[0] / 255, side_px)
+        cover = cutout[:, 4:5] * field[chosen]
+        images[chosen] = _paste_rendered(few, images[chosen], surroundings[chosen], cutout, cover)
+        truth[chosen] = torch.maximum(truth[chosen], cover)
+        log_depth[chosen] = resting_on(few, log_depth[chosen], -cutout[:, 5:].clamp(min=0.05).log(), cover)
+    return Composed(images, truth, log_depth)
+
+
+def _random_view(dice: Dice, stills: Tensor, side_px: int, turned_share: float) -> Tensor:
+    zoom = dice.uniform(0.5, 1.25, 1).clamp(max=1)
+    scale = zoom * dice.normal(0.1, 2).exp()
+    roll = torch.where(dice.chance(turned_share), dice.uniform(-math.pi, math.pi), dice.normal(0.1))
+    shift = dice.uniform(-0.85, 0.85, 2) * (1.05 - zoom)
+    # A third are framed as the camera framed them, with no black wedges in their corners.
+    plain = dice.chance(0.33 * (1 - turned_share), 1)
+    scale = torch.where(plain, scale.clamp(max=1), scale)
+    shift = torch.where(plain, shift.clamp(scale - 1, 1 - scale), shift)
+    return _resampled(dice, stills, scale, roll * ~plain[:, 0], shift, side_px)
 
 
 def _random_placing(dice: Dice, cutouts: Tensor, side_px: int) -> Tensor:
@@ -111,8 +161,11 @@ def _shift_hue(dice: Dice, images: Tensor) -> Tensor:
     return (images + turned * dice.normal(0.1, 1, 1, 1)).clamp(0, 1)
 
 
-def _add_menu(dice: Dice, images: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
-    """A line of text at the top or the bottom, bare or on a row of panels, as a console draws them."""
+def _add_menu(dice: Dice, images: Tensor) -> tuple[Tensor, Tensor]:
+    """A line of text at the top or the bottom, bare or on a row of panels, as a console draws them.
+
+    It also gives where the scene still shows.
+    """
     x, y = pixel_grid(images.shape[2], images.shape[3], dice.device).unbind(-1)
     height = dice.uniform(0.04, 0.14, 1, 1, 1)
     middle = (1 - height * dice.uniform(0.5, 1.3, 1, 1, 1)) * torch.where(_some(dice, 0.7), 1, -1)
@@ -124,7 +177,13 @@ def _add_menu(dice: Dice, images: Tensor, truth: Tensor) -> tuple[Tensor, Tensor
     colour = (dice.uniform(0, 0.45, 1, 1, 1) + dice.normal(0.06, 3, 1, 1)).clamp(0, 1)
     ink = lettering(dice, across / height * 2.5, down * 2 + 0.5) * row
     images = torch.lerp(torch.lerp(images, colour, opacity), dice.uniform(0.6, 1, 1, 1, 1), ink)
-    return images, truth * (opacity < 0.8)
+    return images, opacity < 0.8
+
+
+def _fewer(dice: Dice, share: float) -> Dice:
+    """Dice for about that share of the batch."""
+    seed = int(dice.index(2**31)[0])
+    return Dice(seed, int(share * dice.batch + seed / 2**31), dice.device)
 
 
 def _some(dice: Dice, share: float) -> Tensor:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,8 +15,6 @@ from surgical_perception.errors import UserError
 from surgical_perception.sources.images import write_image
 from surgical_perception.training import distributed
 from surgical_perception.training.checkpoint import Checkpoint, Progress
-
-Track = Callable[[Iterable[Any], str], Iterable[Any]]  # Shows the progress of a loop over items.
 
 _CHECKPOINT_EVERY_S = 60
 _WARM_UP = 0.04
@@ -67,8 +65,8 @@ class Task(Protocol):
 def train(task: Task, schedule: Schedule, out: Path, report: Callable[[float, str], None]) -> None:
     """Writes last.safetensors, best.safetensors, checkpoint.pt, log.jsonl and pictures to `out`."""
     learned = [value for value in task.state().values() if value.requires_grad]
-    optimiser = torch.optim.AdamW(learned, weight_decay=schedule.weight_decay, fused=learned[0].is_cuda)
-    checkpoint = Checkpoint(out / "checkpoint.pt", task.recipe, task.cameras, task.state(), optimiser)
+    optimiser = torch.optim.AdamW(learned, weight_decay=schedule.weight_decay, fused=True)
+    checkpoint = Checkpoint(out, task.recipe, task.cameras, task.state(), optimiser)
     resumed = checkpoint.resume()
     progress = resumed or Progress()
     progress.validated = int(schedule.fraction(progress) * schedule.validations)  # The run may be longer now.

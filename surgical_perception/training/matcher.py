@@ -1,6 +1,6 @@
 """Trains CMMCAN on warped stills and rendered pairs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,13 +13,14 @@ from surgical_perception.networks.cmmcan import Cmmcan, CmmcanConfig
 from surgical_perception.runtime.device import training_precision
 from surgical_perception.runtime.matcher_weights import MatcherWeightsInfo, load_matcher_network, save_matcher
 from surgical_perception.sources.render.dice import Dice, step_seed
-from surgical_perception.sources.render.textures import training_tiles
-from surgical_perception.training.distributed import own_part
-from surgical_perception.training.loop import Track, Validation
+from surgical_perception.training.distributed import own_part, share_batch_norms
+from surgical_perception.training.loop import Validation
 from surgical_perception.training.matcher_losses import MatcherObjective
 from surgical_perception.training.pair_augment import spoil
-from surgical_perception.training.pairs import Pairs, look_up, rendered_pairs, still_bank, warped_pairs
-from surgical_perception.training.stills import read_stills
+from surgical_perception.training.pairs import Pairs, bank_samples, look_up, rendered_pairs, warped_pairs
+from surgical_perception.training.run import Run
+from surgical_perception.training.samples import Notes, Samples
+from surgical_perception.training.stills import read_stills, texture_tiles
 
 _RENDERED_SHARE = 0.35
 
@@ -42,7 +43,8 @@ class MatcherRecipe:
 
 
 class MatcherTask:
-    def __init__(self, recipe: MatcherRecipe, device: torch.device, compile: bool, track: Track) -> None:
+    def __init__(self, recipe: MatcherRecipe, run: Run, compile: bool) -> None:
+        device = run.device
         self.recipe, self._device = recipe, device
         self.cameras: list[list[float]] = []
         torch.manual_seed(recipe.seed)
@@ -58,18 +60,22 @@ class MatcherTask:
                 )
             if start.training_data != self._training_data:
                 self._training_data += f"; before that, {start.training_data}"
+        share_batch_norms(self._network)
         self._objective = MatcherObjective(self._network).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._forward: Callable[[Pairs, Tensor], Tensor] = self._objective
         if compile and device.type == "cuda":
             self._forward = torch.compile(self._objective, mode="reduce-overhead", dynamic=False)
 
-        stills = list(track(read_stills(recipe.stills, recipe.validate), "reading stills"))
-        if not stills:
+        def render(_: Notes) -> Iterable[Pairs]:
+            tiles = texture_tiles(recipe.stills, recipe.validate, recipe.seed, device)
+            return run.track(rendered_pairs(tiles, recipe.scenes, recipe.seed), "rendering")
+
+        self._bank = _bank(run, "stills", recipe.stills, recipe.validate)
+        if not self._bank:
             raise UserError("no images are left to train on; give --stills beyond the --validate folders")
-        self._bank = still_bank(stills, device)
-        tiles = training_tiles(stills, recipe.seed, device)
-        self._rendered = Pairs.joined(track(rendered_pairs(tiles, recipe.scenes, recipe.seed), "rendering"))
-        unseen = still_bank(read_stills(recipe.validate), device) if recipe.validate else self._bank
+        made_from = recipe.stills, recipe.validate, recipe.scenes, recipe.seed
+        self._rendered = run.samples("rendered_pairs", made_from, render)
+        unseen = _bank(run, "validation", recipe.validate, ()) if recipe.validate else self._bank
         dice = Dice(2**40, 2 * recipe.batch, device)
         self._validation = spoil(dice, warped_pairs(dice, unseen))[0]
         # A GPU makes the pairs of many steps in the time of one's.
@@ -108,10 +114,14 @@ class MatcherTask:
         seed, count = step_seed(self.recipe.seed, index) * 3, self.recipe.batch * self._steps_per_chunk
         rendered_count = round(_RENDERED_SHARE * count)
         dice = Dice(seed, rendered_count, self._device)
-        chosen = dice.index(len(self._rendered.a))
-        rendered = Pairs(*(x[chosen].float() for x in self._rendered))
+        rendered = Pairs(*(x.float() for x in self._rendered.draw(dice)))
         if index % 2:  # Upside down, a left eye is still a left eye.
             a, b, flow, visible, rig = (x.flip(2) for x in rendered)
             rendered = Pairs(a, b, torch.cat([flow[:, :1], -flow[:, 1:]], dim=1), visible, rig)
         warped = warped_pairs(Dice(seed + 1, count - rendered_count, self._device), self._bank)
         return spoil(Dice(seed + 2, count, self._device), Pairs.joined([rendered, warped]))
+
+
+def _bank(run: Run, name: str, places: tuple[Path, ...], hold_out: tuple[Path, ...]) -> Samples:
+    stills = read_stills(places, hold_out)
+    return run.samples(name, (places, hold_out), lambda _: bank_samples(run.track(stills, f"reading {name}")))

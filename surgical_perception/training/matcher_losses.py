@@ -8,6 +8,7 @@ from surgical_perception.networks.cmmcan import Cmmcan
 from surgical_perception.networks.cmmcan.coarse import CoarseMatch
 from surgical_perception.networks.cmmcan.layers import cell_centres
 from surgical_perception.networks.cmmcan.ofr import Level
+from surgical_perception.training import distributed
 from surgical_perception.training.pairs import Pairs
 
 _HIDDEN_WEIGHT = 0.15  # Flow behind an occluder can only be guessed.
@@ -76,4 +77,5 @@ def _at_centres(planes: Tensor, stride: int) -> Tensor:
 
 
 def _mean(values: Tensor, weights: Tensor) -> Tensor:
-    return (values * weights).sum() / (weights.sum() + 1e-3)
+    """Each process's share of the whole batch's mean: their gradients are averaged afterwards."""
+    return (values * weights).sum() / (distributed.mean(weights.sum().float()) + 1e-3)

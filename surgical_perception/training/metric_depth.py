@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,62 +15,92 @@ from surgical_perception.camera.disparity import NOMINAL_DEPTH_M
 from surgical_perception.errors import UserError
 from surgical_perception.evaluation.data_sets import scared_frames, scared_split, sequence_name
 from surgical_perception.evaluation.depth import DepthScore
-from surgical_perception.perception.stereo_depth import StereoDepth
 from surgical_perception.runtime.weights import MetricCamera, load_depth_weights
-from surgical_perception.sources import open_source
+from surgical_perception.sources import Frame, Source, open_source
 from surgical_perception.sources.render import lens
-from surgical_perception.training.adapter import AdapterTask, DepthRecipe
-from surgical_perception.training.depth_data import Samples, scared_validation, thinned
-from surgical_perception.training.loop import Track
+from surgical_perception.training.adapter import (
+    AdapterRecipe,
+    AdapterTask,
+    RecordingRecipe,
+    camera_numbers,
+    note_cameras,
+)
+from surgical_perception.training.depth_data import (
+    MAX_VALIDATION_FRAMES,
+    ValidationFrames,
+    draw_with_depth,
+    frames_file,
+    photo_sample,
+    scared_validation,
+)
+from surgical_perception.training.run import Run
+from surgical_perception.training.samples import Notes, Samples
+from surgical_perception.training.stereo_labels import stereo_labelled
 
-_MIN_CONFIDENCE, _MIN_COVERAGE = 0.8, 0.05
+
+@dataclass(frozen=True, kw_only=True)
+class ScaredRecipe(AdapterRecipe):
+    scared: Path
+    splits: Path | None = None
 
 
 class ScaredTask(AdapterTask):
     """Plain frames, with no augmentation. SCARED has several cameras, so the result is metric for none."""
 
-    def __init__(self, recipe: DepthRecipe, backbone: str | None, device: torch.device, track: Track) -> None:
-        super().__init__(recipe, backbone, device)
-        assert recipe.scared
+    def __init__(self, recipe: ScaredRecipe, backbone: str | None, run: Run) -> None:
+        super().__init__(recipe, backbone, run)
         split = scared_split(recipe.scared, recipe.splits, "train")
-        validation = scared_validation(recipe.scared, recipe.splits, track)
-        sequences = [scared_frames(folder, split[folder]) for folder in split]
-        frames = track((frame for frames in sequences for frame in frames), "reading SCARED")
-        self._pool = Samples.joined(
-            Samples.of_photo(f.image, f.depth_m, device) for f in frames if f.depth_m is not None
-        )
-        self.samples = len(self._pool.images)
+        validation = scared_validation(run, recipe.scared, recipe.splits)
+        files = [
+            frames_file(run, f"SCARED_{index}", (folder, listed), scared_frames(folder, listed))
+            for index, (folder, listed) in enumerate(split.items())
+        ]
+        self._pool = run.all_of(*files)
+        self.samples = len(self._pool)
         self.set_up(f"{self.samples} frames of SCARED", [*map(sequence_name, split)], validation)
 
     def loss(self, step: int) -> Tensor:
-        images, truth = self._pool.draw(self.dice_for(step))
+        images, truth = draw_with_depth(self._pool, self.dice_for(step))
         images = F.interpolate(images, self.config.input_px, mode="bilinear")
         return self.supervised_loss(images, torch.where(truth < self.config.max_depth_m, truth, torch.nan))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StereoRecipe(RecordingRecipe):
+    stereo: tuple[Path, ...]
+    hold_out: float = 1 / 3
+
+    def __post_init__(self) -> None:
+        if not 0 < self.hold_out < 1:
+            raise UserError(f"hold_out must be between 0 and 1, not {self.hold_out}")
+        self.refuse_to_validate_on(self.stereo)
 
 
 class StereoTask(AdapterTask):
     """Stereo depth labels the rectified left eye. The last part of each recording is only scored on."""
 
-    def __init__(self, recipe: DepthRecipe, backbone: str | None, device: torch.device, track: Track) -> None:
-        super().__init__(recipe, backbone, device)
+    def __init__(self, recipe: StereoRecipe, backbone: str | None, run: Run) -> None:
+        super().__init__(recipe, backbone, run)
         self._camera: MetricCamera | None = None
-        learned: list[Samples] = []
-        held_out: list[Samples] = []
-        for path in recipe.stereo:
-            samples = list(track(self._labelled(path), f"labelling {path.name}"))
-            first_held = len(samples) - max(1, round(recipe.hold_out * len(samples)))
+        learned, held_out = [], []
+        for index, path in enumerate(recipe.stereo):
+            source = open_source(path, stereo=True, **recipe.camera_options())
+            self._left = source.require_rig().left
+            self._require_same_camera(source.first, path)
+            made_from = path, recipe.camera_options(), camera_numbers(source.camera)
+            file = run.file(f"stereo_{index}", made_from, partial(self._labelled, source, path))
+            rows = range(file.contents.count)
+            first_held = len(rows) - max(1, round(recipe.hold_out * len(rows)))
             if first_held < 1:
-                raise UserError(
-                    f"{path} has {len(samples)} frames with stereo depth; record a longer stretch"
-                )
-            learned += samples[:first_held]
-            held_out += thinned(samples[first_held:])
-        self._pool = Samples.joined(learned)
-        self.samples = len(learned)
+                raise UserError(f"{path} has {len(rows)} frames with stereo depth; record a longer stretch")
+            note_cameras(self.cameras, file.contents.notes["cameras"])
+            learned.append((file, rows[:first_held]))
+            held_out.append((file, rows[first_held:]))
+        self._pool = Samples(learned, run.device)
+        self.samples = len(self._pool)
 
-        depths = (
-            torch.cat([sample.depths.flatten()[::7] for sample in thinned(learned)]).float().cpu().numpy()
-        )
+        some = self._pool.evenly(MAX_VALIDATION_FRAMES)
+        depths = torch.cat([depth.flatten()[::7].float() for _, depth in some]).cpu().numpy()
         typical_m, far_m = np.nanpercentile(depths, (50, 99.9))
         # The first keeps a relative adapter's typical output at the typical depth.
         max_depth_m = float(max(typical_m * self.config.max_depth_m / NOMINAL_DEPTH_M, 1.5 * far_m))
@@ -77,15 +108,15 @@ class StereoTask(AdapterTask):
             max_depth_m = max(self.config.max_depth_m, 1.5 * float(far_m))
         self.config, self.max_scored_mm = replace(self.config, max_depth_m=max_depth_m), float("inf")
         names = ", ".join(path.name for path in recipe.stereo)
-        validation = {"held-out stereo depth": [sample.as_frame() for sample in held_out]}
         self.set_up(
             f"{self.samples} frames of {names}, model-labelled by stereo",
             [*map(sequence_name, recipe.stereo)],
-            validation,
+            {"held-out stereo depth": ValidationFrames(Samples(held_out, run.device))},
         )
         self.info = replace(self.info, metric_camera=self._camera)
+        self._require_same_scale(run.folder / "last.safetensors")
 
-    def require_same_scale(self, earlier: Path) -> None:
+    def _require_same_scale(self, earlier: Path) -> None:
         """A run's folder may hold weights that were taught other metres, which resuming would hand back."""
         if not earlier.exists():
             return
@@ -98,7 +129,7 @@ class StereoTask(AdapterTask):
 
     def loss(self, step: int) -> Tensor:
         dice = self.dice_for(step)
-        images, truth = self._pool.draw(dice)
+        images, truth = draw_with_depth(self._pool, dice)
         # No crops: the scale is only learnable through one fixed lens.
         mirrored = dice.chance(0.5, 1, 1, 1)
         images, truth = (torch.where(mirrored, x.flip(3), x) for x in (images, truth))
@@ -109,29 +140,16 @@ class StereoTask(AdapterTask):
         first = next(iter(scores.values()))
         return {**super().errors(scores), "unscaled": first.unscaled.abs_rel}
 
-    def _labelled(self, path: Path) -> Iterator[Samples]:
-        source = open_source(path, stereo=True, **self.recipe.camera_options())
-        rig = source.require_rig()
-        model = StereoDepth(
-            rig, backbone=self.backbone if self.config.size == "small" else None, device=self.device
-        )
-        refused: list[str] = []
-        count = 0
-        for frame in source:
-            assert frame.rig and frame.right is not None  # The source refuses a frame that loses them.
-            model.rig = frame.rig
-            self._left = frame.rig.left
-            self.note_camera(frame.camera)
-            self._camera = self._camera or MetricCamera.of(model.rig.left)
-            if not self._camera.matches(model.rig.left):
-                raise UserError(
-                    f"the camera changes at frame {frame.name} of {path}; train one model for each"
-                )
-            result = model(frame.image, frame.right)
-            refused += [result.check.problem] if result.check.problem else []
-            depth = np.where(result.confidence > _MIN_CONFIDENCE, result.depth, np.float32("nan"))
-            if np.isfinite(depth).mean() > _MIN_COVERAGE:
-                count += 1
-                yield Samples.of_photo(result.image, depth, self.device)
-        if len(refused) > count:
-            raise UserError(f"{path} cannot teach: {refused[0]}")
+    def _labelled(self, source: Source, path: Path, notes: Notes) -> Iterator[tuple[Tensor, Tensor]]:
+        backbone = self.backbone if self.config.size == "small" else None
+        labelled = stereo_labelled(source, path, backbone, self.device)
+        for frame, image, depth in self.run.track(labelled, f"labelling {path.name}"):
+            self._require_same_camera(frame, path)
+            note_cameras(notes.setdefault("cameras", []), camera_numbers(frame.camera))
+            yield photo_sample(image, depth)
+
+    def _require_same_camera(self, frame: Frame, path: Path) -> None:
+        assert frame.rig
+        self._camera = self._camera or MetricCamera.of(frame.rig.left)
+        if not self._camera.matches(frame.rig.left):
+            raise UserError(f"the camera changes at frame {frame.name} of {path}; train one model for each")

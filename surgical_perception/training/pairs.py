@@ -13,6 +13,7 @@ from surgical_perception.camera.image import to_grey
 from surgical_perception.networks.cmmcan.layers import cell_centres, look_up
 from surgical_perception.sources.render.dice import Dice, dice_in_batches, rotation
 from surgical_perception.sources.render.scenes import Scenes
+from surgical_perception.training.samples import Samples
 
 HEIGHT, WIDTH = 256, 320
 _STILL_SIZE = (640, 384)
@@ -30,23 +31,20 @@ class Pairs(NamedTuple):
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
-def still_bank(stills: Iterable[np.ndarray], device: torch.device) -> Tensor:
-    """uint8 (N, 1, 384, 640). Narrow stills are mirrored sideways rather than stretched."""
-    width, height = _STILL_SIZE
-    greys = []
+def bank_samples(stills: Iterable[np.ndarray]) -> Iterator[tuple[Tensor]]:
+    """Each as uint8 (1, 1, 384, 640). Narrow stills are mirrored sideways rather than stretched."""
     for still in stills:
         grey = cv2.cvtColor(still, cv2.COLOR_RGB2GRAY)
         if grey.shape[1] < 1.3 * grey.shape[0]:
             grey = np.hstack([grey, grey[::-1, ::-1]])
-        greys.append(cv2.resize(grey, (width, height), interpolation=cv2.INTER_CUBIC))
-    return torch.from_numpy(np.stack(greys))[:, None].to(device)
+        yield (torch.from_numpy(cv2.resize(grey, _STILL_SIZE, interpolation=cv2.INTER_CUBIC))[None, None],)
 
 
 def pixels_of(device: torch.device) -> Tensor:
     return cell_centres(HEIGHT, WIDTH, 1, device)
 
 
-def warped_pairs(dice: Dice, bank: Tensor) -> Pairs:
+def warped_pairs(dice: Dice, bank: Samples) -> Pairs:
     """A still seen twice, and in front of it a piece of another that moves on its own."""
     rig = dice.chance(0.2, 1, 1, 1)
     # A fifth move as little as most video does.
@@ -85,8 +83,8 @@ def _random_flow(dice: Dice, size: Tensor) -> Tensor:
     return flow + waves * size.sqrt() * dice.uniform(-3.5, 6, 1, 1, 1).clamp(min=0)
 
 
-def _two_views(dice: Dice, bank: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
-    still = bank[dice.index(len(bank))] / 255
+def _two_views(dice: Dice, bank: Samples, flow: Tensor) -> tuple[Tensor, Tensor]:
+    still = bank.draw(dice)[0] / 255
     angle = dice.normal(0.2) + torch.pi / 2 * dice.index(4) * dice.chance(0.4)
     turn = torch.stack([angle.cos(), angle.sin(), -angle.sin(), angle.cos()], dim=1).view(-1, 1, 2, 2)
     step = dice.log_uniform(0.55, 1.5, 1, 1, 1) * dice.log_uniform(0.85, 1.25, 1, 1, 2)

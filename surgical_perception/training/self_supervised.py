@@ -1,6 +1,8 @@
 """Relative depth from monocular video alone. CMMCAN, frozen, supplies the optical flow."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -18,50 +20,64 @@ from surgical_perception.networks.af_sfm import AppearanceFlow, PoseNetwork
 from surgical_perception.runtime.device import training_precision
 from surgical_perception.runtime.matcher_weights import load_matcher_network
 from surgical_perception.sources import Camera, Frame, open_source
-from surgical_perception.training.adapter import AdapterTask, DepthRecipe
-from surgical_perception.training.depth_data import Samples, rendered_validation, scared_validation, thinned
+from surgical_perception.training.adapter import AdapterTask, RecordingRecipe, camera_numbers, note_cameras
+from surgical_perception.training.depth_data import (
+    ValidationFrames,
+    frames_file,
+    rendered_validation,
+    scared_validation,
+)
 from surgical_perception.training.distributed import own_part
-from surgical_perception.training.loop import Track
 from surgical_perception.training.pairs import HEIGHT, WIDTH, look_up
+from surgical_perception.training.run import Run
+from surgical_perception.training.samples import Notes, Samples
 from surgical_perception.training.view_losses import depth_smoothness, view_loss, warp_by_depth
 
 
+@dataclass(frozen=True, kw_only=True)
+class VideoRecipe(RecordingRecipe):
+    videos: tuple[Path, ...] = ()
+    scared: Path | None = None  # In place of the videos.
+    splits: Path | None = None
+    frame_gap: int = 1
+    self_supervised: bool = False  # As it was asked for: SCARED without it is another task.
+
+
 class VideoTask(AdapterTask):
-    def __init__(self, recipe: DepthRecipe, backbone: str | None, device: torch.device, track: Track) -> None:
-        super().__init__(recipe, backbone, device)
+    recipe: VideoRecipe
+
+    def __init__(self, recipe: VideoRecipe, backbone: str | None, run: Run) -> None:
+        super().__init__(recipe, backbone, run)
+        device = run.device
         wanted: Mapping[Path, list[int] | None] = dict.fromkeys(recipe.videos)
-        validation: dict[str, list[Frame]] = {}
+        validation: dict[str, Iterable[Frame]] = {}
         if recipe.scared:
             wanted = scared_split(recipe.scared, recipe.splits, "train")
-            validation = scared_validation(recipe.scared, recipe.splits, track)
-        images: list[Tensor] = []
-        targets, cameras = [], []
-        truth: list[Samples] = []
-        for path, listed in wanted.items():
-            start = len(images)
-            source = open_source(path, truth=not recipe.scared, **recipe.camera_options())
+            validation = scared_validation(run, recipe.scared, recipe.splits)
+        targets, truths = [], []
+        for index, (path, listed) in enumerate(wanted.items()):
+            source = open_source(path, **recipe.camera_options())
             if (camera := source.calibration) is None:
                 cause = source.camera.problem or "give --calibration"
                 raise UserError(f"{path} has no calibration, and warping views needs one; {cause}")
-            self.note_camera(Camera(camera))
-            for frame in track(source, path.name):
-                images.append(_small_view(frame, camera))
-                if frame.depth_m is not None:
-                    truth.append(Samples.of_photo(frame.image, frame.depth_m, torch.device("cpu")))
-            inner = range(recipe.frame_gap, len(images) - start - recipe.frame_gap)
-            chosen = [start + index for index in (inner if listed is None else listed) if index in inner]
-            targets += chosen
-            cameras += [_small_intrinsics(camera)] * len(chosen)
-        if not targets:
+            numbers = camera_numbers(Camera(camera))
+            note_cameras(self.cameras, numbers)
+            made_from = path, recipe.camera_options(), numbers
+            file = run.file(f"video_{index}", made_from, partial(self._small_views, source, path, camera))
+            inner = range(recipe.frame_gap, file.contents.count - recipe.frame_gap)
+            targets.append((file, inner if listed is None else [row for row in listed if row in inner]))
+            if source.has_truth and not recipe.scared:
+                with_truth = open_source(path, truth=True, **recipe.camera_options())
+                truths.append(frames_file(run, f"truth_{index}", made_from, with_truth))
+        self._pool = Samples(targets, device)
+        self.samples = len(self._pool)
+        if not self.samples:
             raise UserError(
                 f"no video has the {2 * recipe.frame_gap + 1} frames that one sample needs; give a longer one"
             )
-        self._images, self._targets = torch.stack(images).to(device), torch.tensor(targets, device=device)
-        self._cameras = torch.tensor(np.array(cameras), dtype=torch.float32, device=device)
-        self.samples = len(targets)
 
-        if truth:
-            validation["the videos' own truth"] = [sample.as_frame() for sample in thinned(truth)]
+        if truth := run.all_of(*truths):
+            validation["the videos' own truth"] = ValidationFrames(truth)
         names = "SCARED" if recipe.scared else ", ".join(path.name for path in wanted)
         fallback = {} if validation or recipe.validate else rendered_validation()
         self.set_up(
@@ -77,15 +93,15 @@ class VideoTask(AdapterTask):
 
     def loss(self, step: int) -> Tensor:
         dice = self.dice_for(step)
-        chosen, gap = own_part(dice.index(self.samples)), self.recipe.frame_gap
-        index, K = self._targets[chosen], self._cameras[chosen]
-        target = self._images[index] / 255
+        chosen, gap = own_part(dice.index(self.samples)).tolist(), self.recipe.frame_gap
+        target, K = self._pool.read(chosen)
+        target = target / 255
         depth = self.predict(
             F.interpolate(target, self.config.input_px, mode="bilinear", antialias=True), (HEIGHT, WIDTH)
         )
         smoothness = depth_smoothness(depth, target)
 
-        sources = self._images[torch.cat([index - gap, index + gap])] / 255
+        sources = torch.cat([self._pool.read(chosen, later)[0] for later in (-gap, gap)]) / 255
         target, depth, K = (torch.cat([x, x]) for x in (target, depth, K))
         flow, visible = self._flow(target, sources)
         registered = look_up(sources, flow)
@@ -95,6 +111,12 @@ class VideoTask(AdapterTask):
             view_loss(target, warp_by_depth(sources, depth, motion, K), registered, correction, visible)
             + smoothness
         )
+
+    def _small_views(
+        self, frames: Iterable[Frame], path: Path, camera: Calibration, _: Notes
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        K = torch.tensor(_small_intrinsics(camera), dtype=torch.float32)
+        return ((_small_view(frame, camera)[None], K[None]) for frame in self.run.track(frames, path.name))
 
     @torch.no_grad()
     def _flow(self, target: Tensor, sources: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,13 +6,16 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import torch
 
 from surgical_perception.errors import UserError
 from surgical_perception.sources import is_recording, open_source
 from surgical_perception.sources.folder import VIDEO_SUFFIXES
 from surgical_perception.sources.images import find_images
+from surgical_perception.sources.render.textures import training_tiles
 
 LONGEST_SIDE_PX = 640
+_MOST_TEXTURE_STILLS = 400
 
 
 def read_stills(places: Sequence[Path], hold_out: Sequence[Path] = ()) -> Iterator[np.ndarray]:
@@ -27,6 +30,20 @@ def read_stills(places: Sequence[Path], hold_out: Sequence[Path] = ()) -> Iterat
                 source = open_source(path)
                 frames = islice(source, 0, None, max(1, round(source.rate_hz)))
                 yield from (_limited(frame.image) for frame in frames)
+
+
+def texture_tiles(
+    places: Sequence[Path], hold_out: Sequence[Path], seed: int, device: torch.device
+) -> torch.Tensor:
+    """For rendered scenes. They are cut from evenly spaced stills, of which there may be hours."""
+    kept: list[np.ndarray] = []
+    spacing = 1
+    for index, still in enumerate(read_stills(places, hold_out)):
+        if index % spacing == 0:
+            kept.append(still)
+        if len(kept) > _MOST_TEXTURE_STILLS:
+            kept, spacing = kept[::2], 2 * spacing
+    return training_tiles(kept, seed, device)
 
 
 def _sources_under(place: Path) -> Iterator[Path]:

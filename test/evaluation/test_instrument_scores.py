@@ -38,7 +38,7 @@ def test_the_full_size_edge_falls_between_the_logits(device):
 
 def test_the_shipped_head_finds_rendered_instruments(finder):
     cutouts = random_cutouts(Dice(77, 4), 256)
-    images = torch.lerp(synthetic_tiles(77, 4).clamp(0, 1) ** (1 / GAMMA), cutouts[:, :3], cutouts[:, 4:])
+    images = torch.lerp(synthetic_tiles(77, 4).clamp(0, 1) ** (1 / GAMMA), cutouts[:, :3], cutouts[:, 4:5])
     images = (images * 255).byte().permute(0, 2, 3, 1).contiguous().numpy()
     assert score_masks(finder, zip(images, cutouts[:, 4].numpy() > 0.5, strict=True)).dice > 0.9
 

@@ -22,7 +22,10 @@ def test_encoder_equals_transformers_on_the_real_checkpoint():
     name = "facebook/dinov2-small"
     config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
     theirs = Dinov2Model.from_pretrained(name, config=config, local_files_only=True)
-    assert_same_taps(load_backbone(name, "small", 224), theirs)
+    ours = load_backbone(name, "small", 224)
+    assert_same_taps(ours, theirs)
+    ours.resize(56)
+    assert torch.equal(ours.positions, load_backbone(name, "small", 56).positions)
 
 
 def test_the_giants_swiglu_equals_transformers_from_a_local_folder(tmp_path, monkeypatch):

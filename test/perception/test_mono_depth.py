@@ -9,7 +9,10 @@ from torch.nn import functional as F
 from surgical_perception import Calibration, MonoDepth, UserError
 from surgical_perception.evaluation.depth import score_depth
 from surgical_perception.evaluation.reference_depth import frames_with_depth
+from surgical_perception.perception.stages.mono import steady_depth
+from surgical_perception.perception.stages.view import View
 from surgical_perception.runtime.weights import load_depth_network
+from surgical_perception.sources.render.dice import Dice
 
 
 @pytest.fixture(scope="module")
@@ -24,18 +27,19 @@ def behind_border(image, black=(0, 0, 0)):
 
 
 def test_the_fast_path_is_within_half_a_percent_of_plain_fp32(model, frames):
-    network, _ = load_depth_network()
+    network, info = load_depth_network()
+    network.encoder.resize(info.network.input_px_on(model.device))
     for frame in frames:
         image = cv2.resize(frame.image, (1280, 1024))
         planes = torch.from_numpy(image).permute(2, 0, 1)[None] / 255
         with torch.no_grad():
-            plain = network.forward_as_published(F.interpolate(planes, 224, mode="bilinear", antialias=True))
+            plain = network(F.interpolate(planes, network.input_px, mode="bilinear", antialias=True))
         plain = F.interpolate(plain, (1024, 1280), mode="bilinear")[0, 0].numpy()
-        assert np.nanmean(np.abs(model(image).depth / plain - 1)) < 0.005
+        assert np.nanmean(np.abs(model.alone(image) / plain - 1)) < 0.005
 
 
 def test_unseen_rendered_scenes_have_half_a_flat_planes_error(model, frames):
-    score = score_depth(lambda image: model(image).depth, frames)
+    score = score_depth(model.alone, frames)
     assert score.model.abs_rel < 0.5 * score.flat_plane.abs_rel
     assert score.model.coverage > 0.97
 
@@ -43,7 +47,7 @@ def test_unseen_rendered_scenes_have_half_a_flat_planes_error(model, frames):
 @pytest.mark.parametrize(("name", "limit"), [("c3vd", 0.25), ("stereo/hamlyn21", 0.06)])
 def test_real_data_that_was_kept_out_of_training(model, data, name, limit):
     assert name.split("/")[-1] not in model.info.training_data
-    score = score_depth(lambda image: model(image).depth, list(frames_with_depth(data / name))[::3])
+    score = score_depth(model.alone, list(frames_with_depth(data / name))[::3])
     assert score.model.abs_rel < limit
 
 
@@ -51,10 +55,10 @@ def test_real_data_that_was_kept_out_of_training(model, data, name, limit):
 def test_the_border_is_nan_and_leaves_no_ghost(model, frames, black):
     image, radius = behind_border(frames[0].image, black)
     cv2.putText(image, "REC", (2, 40), cv2.FONT_HERSHEY_SIMPLEX, 0.4, (255, 255, 255))
-    depth = model(image).depth
+    depth = model.alone(image)
     assert np.isnan(depth[radius > 1.005]).all()
     assert np.isfinite(depth[radius < 0.92]).all()
-    ratio = depth / model(frames[0].image).depth
+    ratio = depth / model.alone(frames[0].image)
     rim = np.nanmedian(ratio[radius > 0.85]) / np.median(ratio[radius < 0.6])
     assert rim == pytest.approx(1, abs=0.04)
 
@@ -73,12 +77,46 @@ def test_sensor_noise_on_a_still_scene_does_not_flicker(model, frames):
     image = cv2.resize(frames[1].image, (1280, 1024))
     random = np.random.default_rng(0)
     a, b = ((image + random.normal(0, 3, image.shape)).clip(0, 255).astype(np.uint8) for _ in range(2))
-    assert np.nanmean(np.abs(model(a).depth / model(b).depth - 1)) < 0.005
+    assert np.nanmean(np.abs(model.alone(a) / model.alone(b) - 1)) < 0.005
+
+
+def test_over_a_video_flicker_halves_and_a_cut_leaves_no_trace(model, frames):
+    random = np.random.default_rng(0)
+    video = [(frames[1].image + random.normal(0, 4, (256, 320, 3))).clip(0, 255).astype(np.uint8) for _ in range(4)]
+    video.append(frames[2].image)
+    alone = np.array([model.alone(image) for image in video])
+    model.reset()
+    steady = np.array([model(image).depth for image in video])
+    flicker = [np.nanmean(np.abs(np.diff(np.log(depths[:4]), axis=0))) for depths in (alone, steady)]
+    assert flicker[1] < 0.5 * flicker[0]
+    np.testing.assert_array_equal(steady[4], alone[4])
+
+
+def test_steadying_follows_the_flow_and_never_trails_by_over_one_and_a_half_percent():
+    view = View(torch.full((64, 64, 3), 99, dtype=torch.uint8), None)
+    dice = Dice(0, 1)
+    depth = 0.06 * (0.2 * dice.clouds(1, 8, 64, 64)).exp()
+    before = steady_depth(depth, view, None, None)
+    for spread in (0.003, 0.03, 0.3):
+        now = depth * dice.normal(spread, 1, 64, 64).exp()
+        assert 0.002 < (steady_depth(now, view, before, None).depth / now - 1).abs().max() < 0.015
+
+    moved, flow = depth.roll(8, 3), torch.tensor([8 / 64, 0]).view(1, 2, 1, 1).repeat(1, 1, 4, 4)
+    change = steady_depth(1.01 * moved, view, before, flow).depth / moved - 1
+    assert change[..., 8:].abs().max() < 0.003
+    assert (change[..., :8] - 0.01).abs().max() < 1e-5  # What has just come into view has no past.
+
+
+def test_another_input_size_gives_about_the_same_depth(model, frames, device):
+    ratio = MonoDepth(device=device, mono_px=280).alone(frames[0].image) / model.alone(frames[0].image)
+    assert 0.001 < np.nanmean(np.abs(ratio - 1)) < 0.05
+    with pytest.raises(UserError, match="multiple of 14 up to 1036 px, not 300"):
+        MonoDepth(mono_px=300)
 
 
 def test_strides_and_read_only_arrays_change_nothing(model, frames):
     image = frames[2].image
-    expected = model(image).depth
+    expected = model.alone(image)
     read_only = image.copy()
     read_only.flags.writeable = False
     for variant in (

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,27 +9,13 @@ from typer.testing import CliRunner
 from surgical_perception.cli.main import app
 from surgical_perception.errors import UserError
 from surgical_perception.runtime.instrument_weights import load_instrument_networks
+from surgical_perception.runtime.weights import load_depth_weights, shipped_depth_weights
 from surgical_perception.sources.masked_stills import find_masked_stills
 from surgical_perception.sources.render.cutouts import random_cutouts
 from surgical_perception.sources.render.dice import Dice
 from surgical_perception.training.instrument_augment import compose
-from surgical_perception.training.instrument_data import StillPool, labelled_examples
+from surgical_perception.training.instrument_data import StillPool, labelled_examples, share_out
 from surgical_perception.training.instruments import InstrumentRecipe, InstrumentTask, mask_loss
-
-CPU = torch.device("cpu")
-
-
-@pytest.fixture
-def folders(tmp_path):
-    """Two operations of one still each: a grey bar on red, whose mask is a 1 among 16 bits."""
-    mask = np.zeros((64, 80), np.uint16)
-    mask[24:40, :40] = 1
-    image = np.where(mask[..., None], 90, (60, 70, 190)).astype(np.uint8)
-    for operation in "ab":
-        for folder, name, pixels in (("stills", "0.jpg", image), ("masks", "0.png", mask)):
-            (tmp_path / folder / operation).mkdir(parents=True)
-            cv2.imwrite(str(tmp_path / folder / operation / name), pixels)
-    return tmp_path / "stills", tmp_path / "masks"
 
 
 def command(*arguments):
@@ -56,13 +41,11 @@ def test_a_mask_of_another_size_is_refused(folders):
         ({"hold_out": ("c",)}, "of the operation c"),
         ({"hold_out": ("a", "b")}, "leave some to train on"),
         ({"model_labelled": ("more",)}, "needs its --model-masks"),
-        ({"encode_once": 1, "train_adapter": True}, "leave out --train-adapter"),
-        ({"input_px": 448}, "give --train-adapter"),
     ],
 )
-def test_a_recipe_that_cannot_work_is_refused(folders, options, message):
+def test_a_recipe_that_cannot_work_is_refused(folders, run, options, message):
     with pytest.raises(UserError, match=message):
-        InstrumentTask(replace(InstrumentRecipe(*folders, batch=1), **options), None, CPU, lambda x, _: x)
+        InstrumentTask(InstrumentRecipe(stills=folders[0], masks=folders[1], batch=1, **options), None, run)
 
 
 def test_a_rendered_instrument_comes_in_from_the_edge_and_repeats_for_a_seed():
@@ -74,20 +57,29 @@ def test_a_rendered_instrument_comes_in_from_the_edge_and_repeats_for_a_seed():
     assert 0.03 < cover.mean() < 0.25
 
 
-def test_composed_masks_lie_on_what_was_pasted():
-    stills = torch.tensor([0.8, 0.1, 0.1, 0, 1]).view(1, 5, 1, 1).repeat(48, 1, 64, 64)
-    cutouts = torch.zeros(1, 5, 64, 64, dtype=torch.uint8)
-    cutouts[:, [1, 4], 10:30, :40] = 255
-    images, truth = compose(Dice(0, 48), stills, cutouts, 56)
+def test_composed_masks_and_depth_steps_lie_on_what_was_pasted(run):
+    red = torch.tensor([200, 25, 25, 0, 255]).byte().view(1, 5, 1, 1).repeat(1, 1, 64, 64)
+    pool = StillPool(run, "stills", None, [("a", [red, torch.zeros(1, 1, 64, 64).half()])])
+    cutout = torch.zeros(1, 6, 64, 64, dtype=torch.uint8)
+    cutout[:, [1, 4], 10:30, :40], cutout[:, 5] = 255, 64
+    cutouts = run.samples("cutouts", None, lambda _: [[cutout]])
+    images, truth, log_depth = compose(0, [(pool, 48)], cutouts, 56, upright=True)
     is_green, marked = images[:, 1] > images[:, 0] + 0.1, truth[:, 0] > 0.5
     assert (is_green & marked).sum() / (is_green | marked).sum() > 0.85
+    known = log_depth[:, 0].isfinite()
+    assert known.float().mean() > 0.7
+    assert (log_depth[:, 0][known & marked] < -0.02).all() and (log_depth[:, 0][known & ~marked] == 0).all()
 
 
-def test_a_long_operation_counts_by_the_root_of_its_length():
-    image = np.zeros((8, 8, 3), np.uint8)
-    examples = [("long", image, image[..., 0])] * 9 + [("short", image, image[..., 0] + 255)]
-    drawn = StillPool.of(examples, 8, CPU).draw(Dice(0, 4000))
-    assert drawn[:, 3].mean().item() == pytest.approx(0.25, abs=0.02)
+def test_a_long_operation_counts_by_the_root_of_its_length(run):
+    stills = [("long" if i < 9 else "short", [torch.full((1, 5, 1, 1), i).byte()]) for i in range(10)]
+    pool = StillPool(run, "stills", None, stills)
+    drawn = (pool.draw(Dice(0, 4000))[:, 0] * 255).round().long().flatten()
+    assert (drawn.bincount() / 4000).tolist() == pytest.approx([0.75 / 9] * 9 + [0.25], abs=0.02)
+    empty = StillPool(run, "empty", None, [])
+    for batch in range(1, 20):
+        counts = share_out(batch, [(pool, 1), (pool, 0.47), (pool, 0.18), (empty, 0.3)])
+        assert sum(count for _, count in counts) == batch and all(p is pool and n > 0 for p, n in counts)
 
 
 def test_the_loss_is_zero_when_right_and_ignores_unsure_labels():
@@ -97,19 +89,28 @@ def test_the_loss_is_zero_when_right_and_ignores_unsure_labels():
     assert mask_loss(torch.tensor([20.0, 0, -20]).view_as(truth), truth) > 20
 
 
-def test_taps_that_were_encoded_once_give_the_same_loss(folders):
-    recipes = (InstrumentRecipe(*folders, batch=1, cutouts=1, encode_once=count) for count in (0, 1))
-    fresh, reused = (InstrumentTask(x, None, CPU, lambda items, _: items).loss(0).item() for x in recipes)
+def test_taps_that_were_encoded_once_give_the_same_loss(folders, run):
+    stills, masks = folders
+    recipes = (
+        InstrumentRecipe(stills=stills, masks=masks, batch=1, cutouts=1, encode_once=n) for n in (0, 1)
+    )
+    fresh, reused = (InstrumentTask(recipe, None, run).loss(0).item() for recipe in recipes)
     assert reused == pytest.approx(fresh, rel=1e-3)
 
 
-def test_a_teacher_is_trained_labels_stills_and_is_scored_on_what_it_never_saw(folders, tmp_path):
+def test_depth_and_mask_are_trained_together_label_stills_and_are_scored_on_what_is_unseen(folders, tmp_path):
     stills, masks = folders
-    data, weights = ("--stills", stills, "--masks", masks), tmp_path / "run/last.safetensors"
-    options = ("--hold-out", "b", "--train-adapter", "--input-px", 56, "--cutouts", 1, "--steps", 1)
-    command("train", "instruments", weights.parent, *data, *options, "--batch", 1)
+    data, weights = ("--stills", stills, "--masks", masks), tmp_path / "run/last_instruments.safetensors"
+    (tmp_path / "truth").mkdir()
+    cv2.imwrite(str(tmp_path / "truth/color.png"), cv2.imread(str(stills / "a/0.jpg")))
+    cv2.imwrite(str(tmp_path / "truth/depth.png"), np.full((64, 80), 256 * 60, np.uint16))
+    options = ("--hold-out", "b", "--gpu-input-px", 56, "--cutouts", 1, "--scenes", 1, "--steps", 1)
+    command("train", "mono", weights.parent, *data, *options, "--batch", 3, "--validate", tmp_path / "truth")
     network, _, info = load_instrument_networks(weights)
-    assert (network.config.input_px, info.operations) == (56, ("a",))
+    assert (network.input_px, network.config.input_px_on(torch.device("cuda"))) == (224, 56)
+    assert "a" in info.operations and "b" not in info.operations
+    name = "encoder.blocks.0.lora.q.b"
+    assert not torch.equal(network.adapter()[name], load_depth_weights(shipped_depth_weights())[1][name])
 
     command("train", "label", stills, tmp_path / "labels", "--weights", weights)
     assert [x.read()[1].shape for x in find_masked_stills(stills, tmp_path / "labels")] == [(64, 80)] * 2
@@ -119,6 +120,6 @@ def test_a_teacher_is_trained_labels_stills_and_is_scored_on_what_it_never_saw(f
     rows = json.loads((tmp_path / "s.json").read_text())["instruments"]
     assert [(row["name"], row["frames"]) for row in rows] == [("b", 1), ("overall", 1)]
 
-    weights.with_name("last_depth.safetensors").unlink()
+    weights.with_name("last.safetensors").unlink()
     with pytest.raises(UserError, match="trained on another depth adapter"):
         load_instrument_networks(weights)

@@ -18,7 +18,7 @@ class Recipe:
 
 class FindTheTarget:
     def __init__(self, target=3.0):
-        self.recipe = Recipe(target)
+        self.recipe, self.cameras = Recipe(target), []
         self.value = torch.zeros(1, requires_grad=True)
 
     def state(self):

@@ -6,13 +6,15 @@ from surgical_perception.sources.render.dice import Dice
 from surgical_perception.sources.render.textures import synthetic_tiles
 from surgical_perception.training.matcher_losses import MatcherObjective
 from surgical_perception.training.pair_augment import spoil
-from surgical_perception.training.pairs import Pairs, look_up, rendered_pairs, still_bank, warped_pairs
+from surgical_perception.training.pairs import Pairs, bank_samples, look_up, rendered_pairs, warped_pairs
+from surgical_perception.training.run import Run
 
 
 @pytest.fixture(scope="module")
-def warped():
+def warped(tmp_path_factory):
     tiles = (synthetic_tiles(0, 4).clamp(0, 1).permute(0, 2, 3, 1) ** 0.45 * 255).byte().numpy()
-    return warped_pairs(Dice(0, 12), still_bank(tiles, "cpu"))
+    run = Run(tmp_path_factory.mktemp("run"), None, torch.device("cpu"))
+    return warped_pairs(Dice(0, 12), run.samples("bank", None, lambda _: bank_samples(tiles)))
 
 
 @pytest.fixture(scope="module")

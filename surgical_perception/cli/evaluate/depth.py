@@ -21,6 +21,7 @@ _HEADER = (
     "coverage",
     "unscaled",
     "flat plane",
+    "shape",
 )
 
 
@@ -34,6 +35,7 @@ def depth(
     json: Json = None,
     picture: Annotated[Path | None, Option(help="Save each source's worst frame, with its error.")] = None,
     weights: Weights = None,
+    mono_px: Annotated[int | None, Option(help="The side of the network's input.")] = None,
     backbone: Backbone = None,
     device: Device = "auto",
 ) -> None:
@@ -62,16 +64,14 @@ def depth(
     if not groups:
         raise UserError("there is nothing to score on; give a source, --scared FOLDER or --hamlyn FOLDER")
 
-    model = MonoDepth(weights=weights, backbone=backbone, device=device)
+    model = MonoDepth(weights=weights, backbone=backbone, device=device, mono_px=mono_px)
     scores = {}
     left_out: list[str] = []
     for name, group in groups.items():
         seen = [path for path in group if data_sets.sequence_name(path) in model.info.sequences]
         left_out += map(data_sets.sequence_name, seen)
         if unseen := [frames for path, frames in group.items() if path not in seen]:
-            scores[name] = score_depth(
-                lambda image: model(image).depth, track(chain(*unseen), Path(name).name)
-            )
+            scores[name] = score_depth(model.alone, track(chain(*unseen), Path(name).name))
     if not scores:
         raise UserError(f"the weights were trained on {', '.join(left_out)}; score on other sequences")
 
@@ -84,6 +84,7 @@ def depth(
                 *astuple(score.model),
                 score.unscaled.abs_rel,
                 score.flat_plane.abs_rel,
+                score.shape,
             )
         )
         rows += [
@@ -95,7 +96,8 @@ def depth(
     print_table(f"Trained on: {model.info.training_data}", _HEADER, rows)
     parts = ("model", "unscaled", "flat_plane")
     results = {
-        n: {"frames": s.frames, **{p: asdict(getattr(s, p)) for p in parts}} for n, s in scores.items()
+        n: {"frames": s.frames, "shape": s.shape, **{p: asdict(getattr(s, p)) for p in parts}}
+        for n, s in scores.items()
     }
     files.save(
         {"weights": asdict(model.info), "left_out": left_out, "scores": results},

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Context, Option
 
@@ -29,6 +29,8 @@ from surgical_perception.cli.train.running import (
     Seed,
     StartFrom,
     Steps,
+    Validate,
+    begin,
     run,
 )
 from surgical_perception.errors import UserError
@@ -58,10 +60,8 @@ def depth(
     stills: Annotated[Paths, Option(help="Images or videos whose textures rendered scenes get.")] = None,
     labelled: Annotated[Paths, Option(help="Frames with depth, to mix with rendered scenes.")] = None,
     teacher: Annotated[Paths, Option(help="Weights that label the stills.")] = None,
-    scenes: Annotated[
-        int, bounded(1, MAX_SCENES, "Scenes to render; each takes 230 kB on the device.")
-    ] = 2000,
-    validate: Annotated[Paths, Option(help="Frames with depth to score on.")] = None,
+    scenes: Annotated[int, bounded(1, MAX_SCENES, "Scenes to render; each takes 230 kB on disk.")] = 2000,
+    validate: Validate = None,
     start_from: StartFrom = None,
     size: Annotated[Literal["small", "base", "large", "giant"] | None, Option(show_default="small")] = None,
     rank: Annotated[
@@ -85,18 +85,27 @@ def depth(
 
     Example: surgical-perception train depth runs/my_scope --stereo recording_bag
     """
-    from surgical_perception.cli.display import track
     from surgical_perception.networks.surgical_dino import SurgicalDinoConfig
     from surgical_perception.runtime.weights import shipped_depth_weights
     from surgical_perception.training import distributed
-    from surgical_perception.training.adapter import DepthRecipe
-    from surgical_perception.training.depth import RenderedTask
+    from surgical_perception.training.adapter import AdapterTask
+    from surgical_perception.training.depth import RenderedRecipe, RenderedTask
     from surgical_perception.training.loop import Schedule
-    from surgical_perception.training.metric_depth import ScaredTask, StereoTask
-    from surgical_perception.training.self_supervised import VideoTask
+    from surgical_perception.training.metric_depth import ScaredRecipe, ScaredTask, StereoRecipe, StereoTask
+    from surgical_perception.training.self_supervised import VideoRecipe, VideoTask
 
     if config and config.startswith("paper") and not (scared or stereo or video):
         raise UserError(f"the config {config} is for SCARED; give --scared FOLDER and --splits FOLDER")
+    ways = {
+        "--stills, --labelled or --teacher": stills or labelled or teacher,
+        "--stereo": stereo,
+        "--video": video,
+        "--scared": scared,
+    }
+    if len(given := [name for name, value in ways.items() if value]) > 1:
+        raise UserError(f"{' and '.join(given)} are different ways to train; give one")
+    if self_supervised and not (video or scared):
+        raise UserError("self-supervision needs monocular video; give --video or --scared")
     if is_typed(context, "steps") and not is_typed(context, "epochs"):
         epochs = None
     shaped = size is not None or rank is not None
@@ -112,47 +121,57 @@ def depth(
         normalise_taps=normalise_taps,
         max_depth_m=max_depth_m,
     )
-    lists = {
-        "validate": validate,
-        "stills": stills,
-        "labelled": labelled,
-        "teachers": teacher,
-        "stereo": stereo,
-        "videos": video,
+    common: dict[str, Any] = {
+        "network": network,
+        "batch": batch,
+        "seed": seed,
+        "start_from": start_from,
+        "validate": tuple(validate or ()),
     }
-    recipe = DepthRecipe(
-        network,
-        batch,
-        seed,
-        start_from,
-        scenes=scenes,
-        calibration=calibration,
-        rectification=rectification,
-        packing=packing,
-        crop=crop,
-        swap_eyes=swap_eyes,
-        hold_out=hold_out,
-        frame_gap=frame_gap,
-        scared=scared,
-        splits=splits,
-        self_supervised=self_supervised,
-        **{name: tuple(paths or ()) for name, paths in lists.items()},
-    )
-    kind: type[VideoTask | StereoTask | ScaredTask | RenderedTask] = RenderedTask
+    camera: dict[str, Any] = {
+        "calibration": calibration,
+        "rectification": rectification,
+        "packing": packing,
+        "crop": crop,
+        "swap_eyes": swap_eyes,
+    }
+    recipe: Any
+    kind: type[AdapterTask]
     if video or self_supervised:
-        kind = VideoTask
+        kind, recipe = (
+            VideoTask,
+            VideoRecipe(
+                videos=tuple(video or ()),
+                scared=scared,
+                splits=splits,
+                frame_gap=frame_gap,
+                self_supervised=self_supervised,
+                **camera,
+                **common,
+            ),
+        )
     elif stereo:
-        kind = StereoTask
+        kind, recipe = StereoTask, StereoRecipe(stereo=tuple(stereo), hold_out=hold_out, **camera, **common)
     elif scared:
-        kind = ScaredTask
-    task = kind(recipe, backbone, distributed.join(device, batch), track)
-    if isinstance(task, StereoTask):
-        task.require_same_scale(out / "last.safetensors")
-    if start_from and distributed.is_first():
+        kind, recipe = ScaredTask, ScaredRecipe(scared=scared, splits=splits, **common)
+    else:
+        kind, recipe = (
+            RenderedTask,
+            RenderedRecipe(
+                scenes=scenes,
+                stills=tuple(stills or ()),
+                labelled=tuple(labelled or ()),
+                teachers=tuple(teacher or ()),
+                **common,
+            ),
+        )
+    task = kind(recipe, backbone, begin(out, recipe, device))
+    if start_from and not task.run.resumed_names and distributed.is_first():
         task.validate()
         _print_error("starting", task.info.error)
+    validated = task.validations
     run(task, replace(schedule, steps=math.ceil(epochs * task.samples / batch)) if epochs else schedule, out)
-    if task.validations > bool(start_from):  # A run that had already ended validates nothing.
+    if task.validations > validated:  # A run that had already ended validates nothing.
         _print_error("last", task.info.error)
 
 

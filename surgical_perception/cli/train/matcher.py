@@ -17,6 +17,7 @@ from surgical_perception.cli.train.running import (
     Seed,
     StartFrom,
     Steps,
+    begin,
     run,
 )
 
@@ -32,7 +33,7 @@ def matcher(
     validate: HeldOutStills = None,
     start_from: StartFrom = None,
     without: Annotated[list[str] | None, Option(help="A module to switch off, such as gcgfa.")] = None,
-    scenes: Annotated[int, bounded(1, MAX_SCENES, "Pairs to render; each takes 820 kB on the device.")] = 500,
+    scenes: Annotated[int, bounded(1, MAX_SCENES, "Pairs to render; each takes 820 kB on disk.")] = 500,
     steps: Steps = 10000,
     minutes: Minutes = None,
     batch: Batch = 8,
@@ -45,10 +46,8 @@ def matcher(
 
     Example: surgical-perception train matcher runs/matcher --stills my_videos --minutes 60
     """
-    from surgical_perception.cli.display import track
     from surgical_perception.networks.cmmcan import CmmcanConfig
     from surgical_perception.runtime.records import parse_record
-    from surgical_perception.training import distributed
     from surgical_perception.training.loop import Schedule
     from surgical_perception.training.matcher import MatcherRecipe, MatcherTask
 
@@ -57,4 +56,4 @@ def matcher(
         CmmcanConfig, {"without": sorted({name.lower() for name in without or ()})}, "network"
     )
     recipe = MatcherRecipe(network, scenes, batch, seed, tuple(stills), tuple(validate or ()), start_from)
-    run(MatcherTask(recipe, distributed.join(device, batch), compile, track), schedule, out)
+    run(MatcherTask(recipe, begin(out, recipe, device), compile), schedule, out)

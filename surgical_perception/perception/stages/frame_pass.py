@@ -10,7 +10,14 @@ from surgical_perception.camera.working_size import working_size
 from surgical_perception.perception.instrument_mask import full_size_mask
 from surgical_perception.perception.stages import stereo
 from surgical_perception.perception.stages.masks import MASK_PX, Masks
-from surgical_perception.perception.stages.mono import MonoStage, carried, steadied
+from surgical_perception.perception.stages.mono import (
+    MonoStage,
+    SteadyDepth,
+    carried,
+    full_size_depth,
+    steadied,
+    steady_depth,
+)
 from surgical_perception.perception.stages.tracks import TrackStage, TrackState
 from surgical_perception.perception.stages.view import View
 from surgical_perception.perception.stages.warm_start import Warmth
@@ -22,6 +29,7 @@ class Plan:
 
     stereo: bool = False
     mono: bool = False
+    steady: bool = False  # whether mono depth is one of a video's
     tracks: bool = False
     instruments: Literal["off", "find", "carry"] = "off"  # "carry" moves them by the tracks' flow
     maps: frozenset[str] = frozenset()  # which of depth, disparity, confidence and instruments are enlarged
@@ -54,6 +62,7 @@ class State(NamedTuple):
     warmth: Warmth | None = None  # the stereo match's
     tracks: TrackState | None = None
     instruments: Tensor | None = None  # logits
+    depth: SteadyDepth | None = None
 
 
 class FramePass(nn.Module):
@@ -70,7 +79,6 @@ class FramePass(nn.Module):
         seen = self.mono(left, masks, plan.mono, plan.instruments == "find")
         outputs = Outputs(
             image=None if inputs.left_map is None else left.image,
-            mono_depth=seen.depth,
             view_shares=seen.shares,
         )
 
@@ -85,6 +93,11 @@ class FramePass(nn.Module):
             outputs = outputs._replace(probe=found.probe, **maps)
 
         motion = self.tracks.motion(left, state.tracks, encoded) if plan.tracks else None
+        if (depth := seen.depth) is not None:
+            if plan.steady:
+                steady = steady_depth(depth, left, state.depth, motion.flow if motion else None)
+                depth, state = steady.depth, state._replace(depth=steady)
+            outputs = outputs._replace(mono_depth=full_size_depth(depth, masks, left.shape))
         logits = state.instruments
         if logits is not None and motion and motion.flow is not None:
             logits = carried(logits, motion.flow)

@@ -23,7 +23,10 @@ _WRISTED_SHARE, _SLEEVED_SHARE, _TUBE_SHARE = 0.66, 0.12, 0.08
 
 
 def random_cutouts(dice: Dice, side_px: int) -> Tensor:
-    """(B, 5, side, side) in 0..1: RGB, how much of the surroundings it mirrors, and its cover."""
+    """(B, 6, side, side) in 0..1: RGB, how much of the surroundings it mirrors, its cover, its nearness.
+
+    Nearness is inverse depth, of any scale.
+    """
     return _Painter(dice, side_px).paint()
 
 
@@ -158,7 +161,8 @@ class _Painter:
         mirrored = metallic * self._between(0.1, 0.65) * (0.45 + 0.55 * slope.square())
         mirrored = mirrored + self._between(0, 0.3) * slope.square().square()
         image = (colour * diffuse * (1 - mirrored) + glare) * light + (2 * wet).clamp(0, 1)
-        return torch.cat([image, mirrored, canvas.cover], dim=1).clamp(0, 1)
+        nearness = self._nearness * (1 + 0.04 * (1 - canvas.slope.square()).sqrt()) / 4
+        return torch.cat([image, mirrored, canvas.cover, nearness], dim=1).clamp(0, 1)
 
     def _noise(self, x: Tensor, y: Tensor) -> Tensor:
         """Smooth, of about unit variance, with bumps one unit apart."""

@@ -18,6 +18,7 @@ from surgical_perception.sources.render.tissue import march, surface_at
 class View:
     image: Tensor  # (B, 3, H, W) in 0..1
     depth: Tensor  # (B, 1, H, W), along z
+    is_steel: Tensor  # (B, 1, H, W), bool
 
 
 class Scenes:
@@ -87,4 +88,4 @@ class Scenes:
         exposed = radiance * self._gain
         image = (1.03 * exposed / (1 + exposed**2.5) ** 0.4).clamp(0, 1) ** (1 / GAMMA)
         depth = distance * local[..., 2:]
-        return View(*(x.mT.reshape(batch, -1, height, width) for x in (image, depth)))
+        return View(*(x.mT.reshape(batch, -1, height, width) for x in (image, depth, is_steel)))

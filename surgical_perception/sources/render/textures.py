@@ -55,14 +55,17 @@ def tiles_from_stills(stills: Iterable[np.ndarray], seed: int, per_still: int = 
     for still in stills:
         height, width = still.shape[:2]
         red, green, _ = still.astype(np.float32).transpose(2, 0, 1)
-        tissue = (red > 50) & (red > 1.15 * green) & (green < 235)  # Not border, steel or glare.
+        tissue = (red > 35) & (red > 1.15 * green) & (green < 235)  # Not border, steel or glare.
+        bright = np.percentile(red, 90) + 1
         patches: list[np.ndarray] = []
         for _ in range(30):
             side = int(min(height, width) * random.uniform(0.3, 0.6))
             top, left = random.integers(height - side), random.integers(width - side)
             window = np.s_[top : top + side, left : left + side]
             if tissue[window].mean() > 0.985 and len(patches) < per_still:
-                patches.append(_albedo(still[window], random.uniform(4, 14)))
+                # A liver stays darker than the fat beside it, so that dark does not mean far.
+                darkness = np.clip(red[window].mean() / bright, 0.4, 1) ** 1.6
+                patches.append(_albedo(still[window], random.uniform(4, 14)) * darkness)
         tiles += patches
     return torch.from_numpy(np.array(tiles, np.float32).reshape(-1, TILE_PX, TILE_PX, 3)).permute(0, 3, 1, 2)
 

@@ -1,0 +1,38 @@
+"""Brings Surgical-DINO's depth from a cell for each patch to the image's pixels, guided by the mask."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from surgical_perception.networks.instrument_head import QUARTER_CHANNELS, TOKEN_CHANNELS, InstrumentHead
+
+_DETAIL_CHANNELS = 16
+
+
+class DepthEdges(nn.Module):
+    """The tokens give two smooth layers, the tissue and the step from it to an instrument.
+
+    The mask says which layer a pixel shows. Untrained, this only enlarges the depth.
+    """
+
+    def __init__(self, size: str) -> None:
+        super().__init__()
+        self.instruments = InstrumentHead(size)
+        self.to_layers = nn.Conv2d(TOKEN_CHANNELS, 2 * 4, 1)
+        self.at_quarter = nn.Conv2d(QUARTER_CHANNELS, _DETAIL_CHANNELS, 3, padding=1)
+        self.to_detail = nn.Conv2d(_DETAIL_CHANNELS, 4, 1)
+        for value in (*self.to_layers.parameters(), *self.to_detail.parameters()):
+            nn.init.zeros_(value)
+
+    def forward(self, depth: Tensor, taps: list[Tensor], images: Tensor) -> tuple[Tensor, Tensor]:
+        """From depth (B, 1, S/14, S/14): depth and the instruments' logits, both (B, 1, S, S)."""
+        tokens, quarter, logits = self.instruments.planes(taps, images)
+        # These are logarithms of ratios near 1, where the head's planes are of the order of 1.
+        tissue, step = (0.1 * F.pixel_shuffle(self.to_layers(tokens), 2).float()).split(1, dim=1)
+        detail = 0.1 * F.pixel_shuffle(self.to_detail(F.relu(self.at_quarter(quarter))), 2).float()
+        tissue = detail + _like(tissue + _like(depth.log(), tissue), detail)
+        shown = logits.detach().sigmoid()  # Depth must not bend the mask to its needs.
+        return _like(tissue, logits).addcmul(shown, _like(step, logits)).exp(), logits
+
+
+def _like(coarse: Tensor, fine: Tensor) -> Tensor:
+    return F.interpolate(coarse.contiguous(), fine.shape[2:], mode="bilinear")
