@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from surgical_perception.evaluation.depth_metrics import depth_metrics
+from surgical_perception.evaluation.depth_metrics import depth_metrics, shape_error
 from surgical_perception.evaluation.sgbm import checked_disparity
 from surgical_perception.sources.rendered import BASELINE_M, RenderedSource
 
@@ -26,6 +26,13 @@ def test_median_scaling_hides_any_scale(scale, seed):
     assert depth_metrics(estimate * scale, truth).abs_rel == pytest.approx(
         depth_metrics(estimate, truth).abs_rel
     )
+
+
+def test_the_shape_error_forgives_the_height_of_the_relief_and_nothing_else():
+    truth = np.array([0.04, 0.05, 0.1, 0.05, np.nan])
+    assert shape_error(1 / (3 / truth + 40), truth) == pytest.approx(0, abs=1e-9)
+    assert shape_error(np.ones(5), truth) == pytest.approx((6.25 + 1.25 + 8.75 + 1.25) / 4 / 18.75)
+    assert shape_error(np.roll(truth[:4], 1), truth[:4]) > 0.15
 
 
 def test_the_sgbm_reference_is_right_despite_a_vertical_error():

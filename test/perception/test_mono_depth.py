@@ -82,7 +82,9 @@ def test_sensor_noise_on_a_still_scene_does_not_flicker(model, frames):
 
 def test_over_a_video_flicker_halves_and_a_cut_leaves_no_trace(model, frames):
     random = np.random.default_rng(0)
-    video = [(frames[1].image + random.normal(0, 4, (256, 320, 3))).clip(0, 255).astype(np.uint8) for _ in range(4)]
+    video = [
+        (frames[1].image + random.normal(0, 4, (256, 320, 3))).clip(0, 255).astype(np.uint8) for _ in range(4)
+    ]
     video.append(frames[2].image)
     alone = np.array([model.alone(image) for image in video])
     model.reset()
