@@ -95,6 +95,10 @@ def _random_view(dice: Dice, stills: Tensor, side_px: int, turned_share: float) 
     plain = dice.chance(0.33 * (1 - turned_share), 1)
     scale = torch.where(plain, scale.clamp(max=1), scale)
     shift = torch.where(plain, shift.clamp(scale - 1, 1 - scale), shift)
+    # A wide frame around a narrow field shows the scene squeezed.
+    squeezed = dice.chance(0.15 * (1 - turned_share), 1)
+    scale = torch.where(squeezed, F.pad(dice.uniform(1.2, 2.4, 1), (0, 1), value=1), scale)
+    plain, shift = plain | squeezed, shift * ~squeezed
     return _resampled(dice, stills, scale, roll * ~plain[:, 0], shift, side_px)
 
 
