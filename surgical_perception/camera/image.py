@@ -30,6 +30,12 @@ def to_grey(images: Tensor) -> Tensor:
     return 0.299 * images[:, :1] + 0.587 * images[:, 1:2] + 0.114 * images[:, 2:]
 
 
+def redness(images: Tensor) -> Tensor:
+    """RGB (B, 3, H, W) to (B, 1, H, W): 0 for grey, and about 0.1 to 0.5 for tissue in any light."""
+    red, _, blue = images.split(1, dim=1)
+    return (red - blue).div_(red + blue + 0.1)
+
+
 def grey_pixels(pixels: Tensor) -> Tensor:
     """uint8 (H, W, 3 or 1) to luma (H, W, 1)."""
     if pixels.shape[2] == 1:

@@ -93,6 +93,15 @@ def test_a_menu_that_is_burnt_into_both_eyes_has_no_depth():
     assert np.isnan(depth[472:503, 110:530]).mean() > 0.97 and np.isfinite(depth[:455]).mean() > 0.85
 
 
+def test_a_smooth_bright_shaft_along_the_rows_does_not_get_the_tissues_depth(data):
+    source = open_source(data / "stereo/hamlyn06")
+    left, right = source.first.image.copy(), source.first.right.copy()
+    shading = 120 + 130 * np.sqrt(1 - np.linspace(-1, 1, 60) ** 2)[:, None, None]
+    left[210:270, 250:], right[210:270, 190:] = shading, shading
+    depth = StereoDepth(source.rig, device="cpu")(left, right).depth
+    assert np.isnan(depth[212:268, 300:]).mean() > 0.95 and np.isfinite(depth[300:420, 150:550]).mean() > 0.95
+
+
 def test_threads_and_a_needle_are_right_or_unknown(data):
     source = open_source(data / "stereo/hamlyn06")
     model = StereoDepth(source.rig, device="cpu")

@@ -16,6 +16,7 @@ from surgical_perception.networks.cmmcan import Cmmcan, Features
 from surgical_perception.networks.cmmcan.layers import cell_centres
 from surgical_perception.networks.cmmcan.ofr import Level
 from surgical_perception.perception.checks.probe import GRID, SURE_LOGIT
+from surgical_perception.perception.stages.level_shafts import level_shafts
 from surgical_perception.perception.stages.masks import Masks
 from surgical_perception.perception.stages.photometry import coarse_mean, compare, local_mean, polish
 from surgical_perception.perception.stages.sizes import Size, cell_indices, rescale_vectors
@@ -68,7 +69,6 @@ class StereoStage(nn.Module):
             level, warmth = self.network.match(larger[0], larger[1].descriptors, is_rig).levels[-1], None
         flow = self.network.dense_flow(level._replace(flow=level.flow[:, :1]))
         known, in_both = _known(level, masks, right, geometry.min_confidence)
-        known = enlarge_nearest(known.float(), fine) > 0
 
         with torch.autocast(flow.device.type, enabled=False):
             across = _enlarge_keeping_edges(flow * (fine[1] / size[1]), fine)
@@ -80,6 +80,9 @@ class StereoStage(nn.Module):
             at_infinity = geometry.at_infinity / to_input
             parallax = -at_infinity - across - step
         parallax = with_thin_things(parallax, left, seen, in_both) * to_input
+
+        known = known * (1 - enlarge_nearest(level_shafts(left, seen), known.shape[2:]))
+        known = enlarge_nearest(known, fine) > 0
 
         # If most seems far, the calibration is at fault: the check withholds depth, and the matches stay.
         least_px = geometry.depth_times_parallax / MAX_DEPTH_M

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from surgical_perception.camera.field import dilate, erode
+from surgical_perception.camera.image import redness
 from surgical_perception.camera.resample import enlarge, enlarge_nearest, halve
 from surgical_perception.perception.stages.photometry import Comparison, coarse_mean, local_mean
 from surgical_perception.perception.stages.sizes import best_per_cell
@@ -67,10 +68,9 @@ def with_thin_things(parallax: Tensor, view: View, seen: Comparison, in_both: Te
 
 
 def _thin_and_not_red(colour: Tensor) -> Tensor:
-    red, _, blue = colour.split(1, dim=1)
-    redness = (red - blue).div_(red + blue + 0.1)
-    beside = erode(dilate(redness, _WIDEST_PX), _WIDEST_PX)
-    return beside.mul_(0.4).sub_(redness).gt_(0.02)
+    own = redness(colour)
+    beside = erode(dilate(own, _WIDEST_PX), _WIDEST_PX)
+    return beside.mul_(0.4).sub_(own).gt_(0.02)
 
 
 def _unexplained(left: Tensor, seen: Comparison, in_both: Tensor) -> tuple[Tensor, Tensor, Tensor]:
