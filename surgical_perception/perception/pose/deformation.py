@@ -35,6 +35,7 @@ class Fit(NamedTuple):
     errors_px: np.ndarray  # (N,)
     typical_px: float  # their weighted median
     covariance: np.ndarray  # 6x6, of a step in the camera's frame
+    if_rigid: np.ndarray  # Likewise, if the tissue were known to be still.
 
 
 class Deformation:
@@ -87,7 +88,8 @@ class Deformation:
         self._scatter = (1 - _TURNING) * self._scatter + shifts @ shifts.T + 1e-15 * np.eye(3)
         errors_px = np.sqrt(np.square(left).sum(0))
         typical_px = weighted_quantile(errors_px, weights, 0.5)
-        return Fit(as_motion(solution[:6]) @ guess, shifts, errors_px, typical_px, covariance[:6, :6])
+        to_camera, if_rigid = as_motion(solution[:6]) @ guess, np.linalg.inv(information[:6, :6])
+        return Fit(to_camera, shifts, errors_px, typical_px, covariance[:6, :6], if_rigid)
 
     def _basis(self, world: np.ndarray, depths: np.ndarray) -> np.ndarray:
         """Each bump's height at each point (K, N). Bumps come and go with the tissue in view."""

@@ -40,7 +40,7 @@ _BACKGROUND = 0.75  # A pose is not found again by things that are nearer than t
 _DRIFT_SHARE, _BY_EXPLAINED, _BY_UNEXPLAINED = 0.15, 5.0, 25.0
 # Standard deviations of the position, as shares of the tissue's distance.
 _MOST_NOISE, _MOST_DOUBT, _MOST_DOUBT_IF_COVERED = 0.003, 0.05, 0.0007
-_WORTH_A_CHECK = 0.0005
+_MOST_FIX_NOISE, _WORTH_A_CHECK = 0.01, 0.0005
 _COVERED = 0.55  # of the field
 _CHECK_GAP, _MISSED_GAP, _SEARCH_GAP, _EAGER_SEARCHES = 8, 24, 10, 6  # frames
 
@@ -84,16 +84,20 @@ class Odometry:
             self._searches = 0
             return Estimate(pose_problem=(tracks.check and tracks.check.problem) or _NO_TISSUE)
         depth, is_covered = 1 / nearness.mean(), (cover < 0).sum() > _COVERED * np.count_nonzero(cover)
-        is_restless = False
+        problem = None
         if not self._places:
             if is_covered or len(nearness) < 2 * MIN_POINTS:
                 return Estimate(pose_problem=_COVER if is_covered else _NO_TISSUE)
             noise = np.eye(6) * 1e-12
         elif fit := self._follow(sightings, depth):
             noise, self._searches = fit.covariance, 0
-            is_restless = fit.typical_px > _MOST_ERROR_PX
+            if fit.typical_px > _MOST_ERROR_PX:
+                problem = _RESTLESS
+            elif spread(fit.if_rigid) > _MOST_NOISE * depth:
+                problem = _NO_TISSUE
         elif fix := self._search(sight, 1 / nearness):
             noise = fix.covariance
+            problem = _RESTLESS if spread(noise) > _MOST_FIX_NOISE * depth else None
         else:
             return Estimate(pose_problem=_LOST)
         self._landmarks.add(sightings, np.linalg.inv(self._to_camera))
@@ -103,10 +107,10 @@ class Odometry:
         covariance = noise + carried(self._to_camera, self._drift)
         if is_covered and spread(covariance) > _MOST_DOUBT_IF_COVERED * depth:
             return Estimate(pose_problem=_COVER)
-        if is_restless or spread(covariance) > _MOST_DOUBT * depth:
+        if spread(covariance) > _MOST_DOUBT * depth:
             return Estimate(pose_problem=_RESTLESS)
-        if spread(noise) > _MOST_NOISE * depth:
-            return Estimate(pose_problem=_NO_TISSUE)
+        if problem:
+            return Estimate(pose_problem=problem)
         pose = np.linalg.inv(self._to_camera)
         turn = pose.copy()
         turn[:3, 3] = 0
