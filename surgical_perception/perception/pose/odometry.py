@@ -39,7 +39,7 @@ _BACKGROUND = 0.75  # A pose is not found again by things that are nearer than t
 # Each frame adds drift: a share of its fit's covariance, and multiples of how far the tissue has moved.
 _DRIFT_SHARE, _BY_EXPLAINED, _BY_UNEXPLAINED = 0.15, 5.0, 25.0
 # Standard deviations of the position, as shares of the tissue's distance.
-_MOST_NOISE, _MOST_DOUBT, _MOST_DOUBT_IF_COVERED = 0.003, 0.05, 0.0007
+_MOST_NOISE, _MOST_DOUBT, _MOST_DOUBT_IF_COVERED = 0.003, 0.03, 0.0007
 _MOST_FIX_NOISE, _WORTH_A_CHECK = 0.01, 0.0005
 _COVERED = 0.55  # of the field
 _CHECK_GAP, _MISSED_GAP, _SEARCH_GAP, _EAGER_SEARCHES = 8, 24, 10, 6  # frames
@@ -169,7 +169,7 @@ class Odometry:
         landmarks, before, seen = self._landmarks, self._to_camera, self._landmarks.seen_in(sightings)
         self._next_check, doubt = self._number + _CHECK_GAP, spread(carried(before, self._drift))
         if not (place := self._places.surest_in_sight(self._number, now, before)):
-            if doubt < _MOST_DOUBT * depth / 2:
+            if doubt < _MOST_DOUBT * depth:
                 self._places.keep(
                     self._number, Place(self._optics, now, before, self._drift, landmarks, seen)
                 )
