@@ -86,7 +86,7 @@ class Keyframe:
             alike = likeness(without_light(turned), starts[seen], without_light(now.grey), ends[seen])
             seen[seen] = (alike > _MIN_LIKENESS) | (logits[seen] > _BEYOND_DOUBT_LOGIT)
             points[seen] = ends[seen]
-        return Found(points, seen / (1 + np.exp(-logits)))
+        return Found(points, seen / (1 + np.exp(-logits.clip(0))))
 
     def _guess(self, centre: np.ndarray) -> np.ndarray:
         """The network bears shifts, but little roll. Once lost, the scope may come back with any."""
