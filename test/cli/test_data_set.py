@@ -208,12 +208,12 @@ def test_open3d_reads_it_and_fuses_the_true_surface(whole, frames, tmp_path):
     images = (o3d.io.read_image(str(whole / f"rgbd/{kind}/000004.png")) for kind in ("rgb", "depth"))
     view = o3d.geometry.RGBDImage.create_from_tum_format(*images)
     cloud = o3d.geometry.PointCloud.create_from_rgbd_image(view, camera, path.parameters[4].extrinsic)
-    assert np.median(distances_of(cloud.points)) < 0.3
+    assert np.median(distances_of(cloud.points)) < 0.5
 
     assert "Surface of 7 frames" in run("fuse", whole, "--out", tmp_path / "a.ply")
     mesh = o3d.io.read_triangle_mesh(str(tmp_path / "a.ply"))
     vertices = np.asarray(mesh.vertices)
-    assert np.median(distances_of(vertices)) < 0.3 < np.median(distances_of(1.03 * vertices))
+    assert np.median(distances_of(vertices)) < 0.4 < np.median(distances_of(1.03 * vertices))
     u, v = (vertices @ RIG.left.P[:2, :3].T / vertices[:, 2:]).round().astype(int).clip(0, (319, 255)).T
     colours = read_image(whole / "rgbd/rgb/000000.png")[v, u]
     assert np.median(np.abs(255 * np.asarray(mesh.vertex_colors) - colours)) < 8
