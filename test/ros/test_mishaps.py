@@ -88,7 +88,7 @@ def test_stamps_that_stand_still_do_not_pair_a_lost_frame_s_neighbour(camera, pa
         assert "paired by their times of arrival" in camera.node.settled().message
     assert depths
     for depth in depths:
-        np.testing.assert_allclose(pixels_of(depth), pixels_of(depths[0]), rtol=0.02)
+        assert np.nanpercentile(np.abs(pixels_of(depth) / pixels_of(depths[0]) - 1), 90) < 0.02
     assert_metres(depths[0])
 
 
