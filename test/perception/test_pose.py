@@ -117,3 +117,19 @@ def test_a_real_pair_tilts_behind_a_real_instrument(data, pipeline, cover, least
     posed = [(pose, x.pose) for x in frames if (pose := pipeline(x.image, x.right).pose) is not None]
     assert len(posed) >= least_posed
     assert all(max(error_of(pose, np.linalg.inv(posed[0][1]) @ truth)) < 0.15 for pose, truth in posed)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_tracks_give_a_proper_pose_and_covariance_or_a_cause(odometry, seed):
+    random = np.random.default_rng(seed)
+    waves, size_m = random.normal(0, 10 * 2**seed, (3, 3)), random.uniform(0.002, 0.02)
+
+    def heaving(points, index):
+        return points + size_m * np.sin(points @ waves) * np.sin(index / 8) ** 2
+
+    for tracks, _ in simulated.simulate(25, simulated.circling, heaving, seed, random.integers(70, 500)):
+        pose, covariance, problem = odometry.update(tracks, ALL_TISSUE)
+        assert (pose is None) == (covariance is None) == bool(problem)
+        if pose is not None:
+            np.testing.assert_allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=1e-9)
+            assert np.isfinite(pose).all() and np.linalg.eigvalsh(covariance).min() > 0

@@ -73,6 +73,7 @@ class Deformation:
             roots = np.tile(np.sqrt(weights) / NOISE_PX / (1 + np.square(left).sum(0) / outlier_px**2), 3)
             weighted = design * roots.astype(np.float32)
             information = prior + weighted @ weighted.T
+            information[own, own] *= 1 + 1e-5  # Bumps overlap, and rounding must not make that indefinite.
             pulls = weighted @ (roots * errors.ravel()).astype(np.float32)
             solution = np.linalg.solve(information, pulls)
             left = errors - (solution.astype(np.float32) @ design).reshape(3, -1)
