@@ -18,7 +18,7 @@ from surgical_perception.perception.pose.rigid import (
     weighted_quantile,
 )
 
-_WIDTH = 0.38  # of a bump, over its distance from the lens
+_WIDTH = 0.3  # of a bump, over its distance from the lens
 _SPACING, _REACH = 1.2, 1.5  # in widths
 _MOST_BUMPS = 16
 _LEAST_M = 3e-6  # A bump keeps this much freedom, so that it can wake.
