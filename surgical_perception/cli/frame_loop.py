@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
 from surgical_perception.cli.display import track
-from surgical_perception.perception.pipeline import Pipeline, Result
+from surgical_perception.perception.pipeline import Pipeline
+from surgical_perception.perception.result import Result
 from surgical_perception.runtime.device import describe_device
 from surgical_perception.sources import Frame
 

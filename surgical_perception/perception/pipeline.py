@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,59 +11,29 @@ import torch
 
 from surgical_perception.camera import limits
 from surgical_perception.camera.calibration import Calibration
-from surgical_perception.camera.image import check_image
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.networks.surgical_dino import check_input_px
 from surgical_perception.perception import models
 from surgical_perception.perception.anchors.follower import AnchorFollower
-from surgical_perception.perception.anchors.result import Anchors
 from surgical_perception.perception.checks.rig_check import RigChecker
 from surgical_perception.perception.checks.verdict import Check
 from surgical_perception.perception.checks.view_check import ViewChecker
+from surgical_perception.perception.frame_check import check_frame
 from surgical_perception.perception.mask_schedule import MaskSchedule
 from surgical_perception.perception.optics import ignored_on, maps_on
 from surgical_perception.perception.pose.odometry import Odometry
+from surgical_perception.perception.result import Result, fields_of, withhold
 from surgical_perception.perception.stages.frame_pass import FramePass, Inputs, Plan
 from surgical_perception.perception.stages.keyframe_flow import KeyframeFlow
 from surgical_perception.perception.stages.stereo import StereoStage
 from surgical_perception.perception.stages.tracks import TrackStage
-from surgical_perception.perception.track_table import Tracks, TrackTable
+from surgical_perception.perception.track_table import TrackTable
 from surgical_perception.runtime.device import choose_device
 from surgical_perception.runtime.runner import Runner
 
-# Each output, and the fields of the result that it fills.
-OUTPUTS = {
-    "depth": ("depth", "confidence"),
-    "tracks": ("tracks",),
-    "instruments": ("instruments",),
-    "anchors": ("anchors",),
-    "pose": ("pose",),
-    "disparity": ("disparity",),
-    "mono_depth": ("mono_depth",),
-}
-Map = np.ndarray | Any  # None unless it was wanted, which a caller knows and need not check
 _ON_THE_HOST = {"anchors", "pose"}
 _STEREO_MAPS = frozenset({"depth", "disparity", "confidence"})
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    """A field that no output needs is None. Arrays are at the input's size, in the rectified left view."""
-
-    image: np.ndarray  # The input array itself if it needs no rectifying.
-    check: Check
-    is_metric: bool
-    depth: Map = None  # float32 along z, NaN where unknown. Metres only if `is_metric`.
-    confidence: Map = None  # With a rig: the chance of being within 1 px at the working size.
-    disparity: Map = None  # With a rig: left x less right x.
-    mono_depth: Map = None  # The monocular model's depth, also with a rig.
-    instruments: Map = None  # bool
-    tracks: Tracks | None = None
-    anchors: Anchors | Any = None
-    pose: Map = None  # 4x4: the rectified left camera in the first view's frame, in metres. None when lost.
-    pose_covariance: Map = None  # 6x6: of its position, and of turns about that frame's axes
-    pose_problem: str | None = None  # Why there is no pose.
 
 
 class Pipeline:
@@ -96,9 +66,7 @@ class Pipeline:
         max_scale_doubt: float = limits.SCALE_DOUBT,
     ) -> None:
         self.outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
-        if unknown := [name for name in self.outputs if name not in OUTPUTS]:
-            raise UserError(f"there is no output {unknown[0]!r}; choose from {', '.join(OUTPUTS)}")
-        self._fields = {"image", *(field for name in self.outputs for field in OUTPUTS[name])}
+        self._fields = fields_of(self.outputs)
         self.device = choose_device(device)
         self.rig_checker, self.view_checker = RigChecker(max_vertical_error, max_scale_doubt), ViewChecker()
         self._table = TrackTable(max_tracks)
@@ -219,35 +187,21 @@ class Pipeline:
             self.runner.prepare(plan, self._inputs(plan, left, right))
 
     def _with_needs(self, fields: Collection[str]) -> Collection[str]:
-        if "pose" in fields:
-            fields = {
-                *fields,
-                "image",
-                "tracks",
-                "uncovered",
-                *["instruments"] * (not self._avoids_instruments),
-            }
-        if "anchors" not in fields:
-            return fields
-        return {*fields, "image", "tracks", "uncovered", "instruments", *(["depth"] if self._rig else [])}
+        needs = set(fields)
+        if _ON_THE_HOST & needs:
+            needs |= {"image", "tracks", "uncovered"}
+        if "anchors" in needs or ("pose" in needs and not self._avoids_instruments):
+            needs.add("instruments")
+        if "anchors" in needs and self._rig:
+            needs.add("depth")
+        return needs
 
     def _begin(self, left: np.ndarray, right: np.ndarray | None, fields: Collection[str]) -> Plan:
         rig = self._rig
-        if rig and right is None:
-            raise UserError("there is a stereo rig, so give the left and the right image")
+        check_frame(self._calibration, left, right, self._ignore)
         if "pose" in fields and not rig:
             raise UserError(
                 "the pose needs a stereo rig; give StereoCalibration.load(...) as the calibration"
-            )
-        if right is not None and not rig:
-            raise UserError("a right image needs a rig; give StereoCalibration.load(...) as the calibration")
-        check_image(left, self._left)
-        if rig and right is not None:
-            check_image(right, rig.right)
-        if self._ignore is not None and self._ignore.shape[:2] != left.shape[:2]:
-            sizes = [f"{image.shape[1]}x{image.shape[0]}" for image in (self._ignore, left)]
-            raise UserError(
-                f"the mask to ignore is {sizes[0]} but the image is {sizes[1]}; draw it on a frame"
             )
         if not 0 <= self.min_confidence < 1:
             raise UserError(f"min_confidence must be from 0 to below 1, not {self.min_confidence}")
@@ -280,31 +234,27 @@ class Pipeline:
             check = self.view_checker(left, found["view_shares"]) if plan.mono else Check()
             if "depth" in fields and plan.mono:
                 found["depth"] = found["mono_depth"]
-        unknown = {} if check.allows_metres else {"depth": np.nan}
-        unknown |= {} if check.allows_disparity else {"disparity": np.nan, "confidence": 0}
-        for name in unknown.keys() & found.keys():
-            found[name][:] = unknown[name]
+        withhold(found, check)
         image = found.get("image", left)
-        maps: dict[str, Any] = {
+        values: dict[str, Any] = {
             name: found.get(name) for name in (*_STEREO_MAPS, "mono_depth", "instruments") if name in fields
         }
-        tracks = (
-            self._table.update(found["tracks"], left.shape, image, rig, check, plan.instruments != "carry")
-            if "tracks" in found
-            else None
-        )
-        anchors = None
-        if tracks and "anchors" in fields:
-            surface = None
-            if rig and check.allows_metres:
-                surface = (
-                    rig.left,
-                    np.where(found.get("instruments", False), np.float32("nan"), found["depth"]),
-                )
-            anchors = self._anchors.update(tracks, found["uncovered"], surface)
-        if tracks and self._odometry and "pose" in fields:
-            maps |= self._odometry.update(tracks, found["uncovered"])._asdict()
-        return Result(image, check, self.is_metric, tracks=tracks, anchors=anchors, **maps)
+        if "tracks" in found:
+            may_start = plan.instruments != "carry"
+            values["tracks"] = self._table.update(found["tracks"], left.shape, image, rig, check, may_start)
+        if "anchors" in fields:
+            values["anchors"] = self._anchors.update(
+                values["tracks"], found["uncovered"], self._surface(found, check)
+            )
+        if self._odometry and "pose" in fields:
+            values |= self._odometry.update(values["tracks"], found["uncovered"])._asdict()
+        return Result(image, check, self.is_metric, **values)
+
+    def _surface(self, found: dict[str, np.ndarray], check: Check) -> tuple[Calibration, np.ndarray] | None:
+        """The camera and the tissue's depth, if there are metres."""
+        if not (self._rig and check.allows_metres):
+            return None
+        return self._rig.left, np.where(found.get("instruments", False), np.float32("nan"), found["depth"])
 
     def _inputs(self, plan: Plan, left: Any, right: Any) -> Inputs:
         """With arrays in place of tensors, which the runner uploads."""

@@ -26,7 +26,7 @@ from surgical_perception.ros.image_messages import image_message
 from surgical_perception.sources import Camera
 
 if TYPE_CHECKING:
-    from surgical_perception.perception.pipeline import Result
+    from surgical_perception.perception.result import Result
 
 METRIC, RELATIVE = "depth/", "relative_depth/"
 MATCHES, FEATURE_INFO, FEATURE_PREVIEW = "features/matches", "features/camera_info", "features/preview"

@@ -14,7 +14,7 @@ from surgical_perception.cli.evaluate.results import ResultFiles
 from surgical_perception.cli.main import app
 from surgical_perception.cli.results import require_empty
 from surgical_perception.perception.checks.verdict import Check
-from surgical_perception.perception.pipeline import Result
+from surgical_perception.perception.result import Result
 from surgical_perception.sources import Frame
 from surgical_perception.sources.images import write_image
 from surgical_perception.sources.video import VideoSource

@@ -5,7 +5,7 @@ from agreement import assert_same_map, assert_same_points
 
 from surgical_perception import Matcher, Pipeline
 from surgical_perception.benchmarks.clip import read_loop, write_clip
-from surgical_perception.perception.pipeline import OUTPUTS
+from surgical_perception.perception.result import OUTPUTS
 
 pytestmark = pytest.mark.gpu
 

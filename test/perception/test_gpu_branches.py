@@ -10,7 +10,7 @@ from agreement import assert_same_map, assert_same_points
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from surgical_perception import Matcher, Pipeline, StereoCalibration
-from surgical_perception.perception.pipeline import OUTPUTS
+from surgical_perception.perception.result import OUTPUTS
 from surgical_perception.perception.stages import warm_start
 from surgical_perception.runtime.step import Step
 from surgical_perception.sources.rendered import RenderedSource

@@ -10,7 +10,7 @@ import numpy as np
 from surgical_perception.cli.depth.journal import Entry
 from surgical_perception.cli.depth.writer import DepthWriter
 from surgical_perception.cli.findings import Findings
-from surgical_perception.perception.pipeline import Result
+from surgical_perception.perception.result import Result
 from surgical_perception.sources import Frame, Source
 
 _BRIDGE_FRAMES = 3

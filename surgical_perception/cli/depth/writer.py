@@ -23,7 +23,7 @@ from surgical_perception.cli.depth.journal import Entry, Journal, digest_of_fram
 from surgical_perception.cli.depth.preview import PICTURE, VIDEO, DepthPreview
 from surgical_perception.cli.results import MARK, remove_leftovers, unfinished_result
 from surgical_perception.files import whole_file
-from surgical_perception.perception.pipeline import Result
+from surgical_perception.perception.result import Result
 from surgical_perception.sources import Frame
 from surgical_perception.sources.images import read_mask
 
