@@ -25,7 +25,6 @@ _LEAST_M = 3e-6  # A bump keeps this much freedom, so that it can wake.
 _SIDEWAYS = 0.04  # the freedom across the common direction
 _MOMENTUM = 0.8
 _LEARNING, _TURNING = 0.1, 0.05
-_GAIN = 1.5
 _OUTLIER_PX = (1.2, 0.55)  # for each round
 
 
@@ -83,7 +82,7 @@ class Deformation:
         shifts = steps.T @ basis
         # MacKay's update: a bump's squared shift, over how many of its three numbers the images decide.
         decided = np.maximum(3 - (covariance[blocks] * stiffness).sum((1, 2)), 0.3)
-        variances = _GAIN * (steps @ across * steps).sum(1) / decided
+        variances = (steps @ across * steps).sum(1) / decided
         self._bumps[:, 4:7] = steps
         self._bumps[:, 7] += _LEARNING * (variances - self._bumps[:, 7])
         self._scatter = (1 - _TURNING) * self._scatter + shifts @ shifts.T + 1e-15 * np.eye(3)
