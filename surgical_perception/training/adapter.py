@@ -113,6 +113,8 @@ class AdapterTask:
                 f"{training_data}; before that, {earlier.training_data}",
                 [*sequences, *earlier.sequences],
             )
+        if self.network.edges:  # With no masks to learn from, its head would only drift.
+            self.network.edges.instruments.requires_grad_(False)
         self.network.to(self.device)
         self.info = DepthWeightsInfo(
             hub_name(self.config.size), self.config, training_data, tuple(sorted(set(sequences)))

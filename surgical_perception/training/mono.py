@@ -96,7 +96,7 @@ class MonoTask(AdapterTask):
         self.set_up("; ".join(parts), [*map(sequence_name, recipe.stereo)], validation)
         self.network.encoder.blocks[: recipe.frozen_blocks].requires_grad_(False)
         assert self.network.edges
-        self._head = self.network.edges.instruments
+        self._head = self.network.edges.instruments.requires_grad_()
         self._head.load_state_dict(head.state_dict())
         self._operations = stills.operations_after(earlier)
 
