@@ -13,4 +13,6 @@ def test_a_scared_sequence_is_scored_in_the_rectified_camera(scared_root, tmp_pa
 
 
 def test_a_source_without_true_poses_is_refused(serv_ct_root):
-    assert "has no true poses; give --still" in run("evaluate", "pose", serv_ct_root / "Experiment_1", status=1)
+    assert "has no true poses; give --still" in run(
+        "evaluate", "pose", serv_ct_root / "Experiment_1", status=1
+    )
