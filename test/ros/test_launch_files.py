@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from samples import DEPTH, INFO, MATCHES, PINHOLE, assert_depth, assert_features
 from surgical_perception.ros.parameters import DepthParameters, FeatureParameters
 from surgical_perception.sources.images import write_image
 
-pytest.importorskip("launch_ros", reason="needs a sourced ROS 2")
+# Importing it would change how every later logger works.
+pytestmark = pytest.mark.skipif(not find_spec("launch_ros"), reason="needs a sourced ROS 2")
 
 # Records how it was called, as rviz2 itself needs a display.
 RVIZ = (

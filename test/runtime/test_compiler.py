@@ -78,7 +78,7 @@ def test_one_file_serves_any_weights_and_damaged_or_old_ones_go(monkeypatch, tmp
 
 
 def test_whatever_changes_the_operations_gets_its_own_file():
-    images = IMAGE, IMAGE[:2], IMAGE.half(), IMAGE.T.contiguous().T
+    images = IMAGE, IMAGE[:2], IMAGE.bfloat16(), IMAGE.T.contiguous().T
     jobs = [job(Accumulate(), image=image) for image in images]
     jobs += [job(Accumulate(), Plan(2)), job(Accumulate(), offset=IMAGE + 1)]
     functions = (
