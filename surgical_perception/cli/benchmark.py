@@ -82,7 +82,7 @@ def benchmark(
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Time each job through Python, the command line and ROS, beside its peer. All of it takes ten minutes.
+    """Time each job through Python, the command line and ROS, beside its peer. It all takes 20 minutes.
 
     Example: surgical-perception benchmark mono --through python --width 1920 --height 1080
     """
