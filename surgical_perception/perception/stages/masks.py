@@ -38,7 +38,7 @@ class Masks:
         """Where stereo may give depth: the field to its edge, less what is drawn on the screen."""
         menus = on_the_screen(self._view.raw_grey(self._size), right.raw_grey(self._size))
         clear = self._view.rectified_mask(1 - menus)
-        return self._whole_field * clear
+        return self._without_ignored(field_to_the_edge(self.field, self._grey) * clear)
 
     @property
     def burnt_out(self) -> Tensor:
@@ -47,7 +47,8 @@ class Masks:
 
     def uncovered(self, instruments: Tensor | None) -> Tensor:
         """1 in the field, -1 where the instruments' logits cover it, and 0 outside it."""
-        field = self._whole_field
+        # With the field's margin, since its rim stands still and would be matched.
+        field = enlarge_nearest(self.field, self._grey.shape[2:])
         return field if instruments is None else -field * enlarge(instruments, field.shape[2:]).sign()
 
     def tissue(self, instruments: Tensor | None = None) -> Tensor:
@@ -63,10 +64,6 @@ class Masks:
             barred = torch.maximum(barred, dilate((enlarge(instruments, grey.shape[2:]) > 0).float(), 7))
         clear = enlarge_nearest(self.field, grey.shape[2:]) * (1 - barred)
         return F.pad(clear[..., 1:-1, 1:-1], (1, 1, 1, 1))
-
-    @cached_property
-    def _whole_field(self) -> Tensor:
-        return self._without_ignored(field_to_the_edge(self.field, self._grey))
 
     @cached_property
     def _grey(self) -> Tensor:
