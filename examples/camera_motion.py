@@ -4,12 +4,12 @@ python examples/camera_motion.py --ros-args -r __ns:=/endoscope
 """
 
 import math
-from contextlib import suppress
+import signal
 
 import rclpy
 from nav_msgs.msg import Odometry
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
 
 
 def describe(message: Odometry) -> str:
@@ -24,8 +24,12 @@ def describe(message: Odometry) -> str:
 
 
 if __name__ == "__main__":
-    rclpy.init()
+    # rclpy's own handlers can end the context in the middle of a spin, which then raises.
+    signals = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: signals.append(received))
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = Node("camera_motion")
     node.create_subscription(Odometry, "odometry", lambda x: node.get_logger().info(describe(x)), 10)
-    with suppress(KeyboardInterrupt, ExternalShutdownException):
-        rclpy.spin(node)
+    while not signals:
+        rclpy.spin_once(node, timeout_sec=0.1)
