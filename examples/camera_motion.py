@@ -25,7 +25,7 @@ def describe(message: Odometry) -> str:
 
 if __name__ == "__main__":
     # rclpy's own handlers can end the context in the middle of a spin, which then raises.
-    signals = []
+    signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda received, _: signals.append(received))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
