@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from surgical_perception.camera.lens import rectification_map, remap
+from surgical_perception.camera.lens import rectified_image
 from surgical_perception.sources.frame import Camera, Frame
 
 _NOISE_LEVELS = 2.0
@@ -28,8 +28,7 @@ def tilted_pair(
     assert pair.rig and pair.right is not None
     rig, random = pair.rig.rectified(), np.random.default_rng(0)
     size = rig.width, rig.height
-    maps = map(rectification_map, (pair.rig.left, pair.rig.right))
-    views = [x if at is None else remap(x, at) for x, at in zip((pair.image, pair.right), maps, strict=True)]
+    views = rectified_image(pair.image, pair.rig.left), rectified_image(pair.right, pair.rig.right)
     disparity = rig.focal_px * rig.baseline_m / _INSTRUMENT_M + rig.disparity_at_infinity_px
     placed = instrument and _placing(instrument[1] > 0, size, cover)
     for index, share in enumerate(np.linspace(0, 1, frames)):

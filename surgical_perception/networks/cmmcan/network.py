@@ -128,9 +128,10 @@ class Cmmcan(nn.Module):
         for i in range(2, 3 - len(b), -1) if self.ofr else ():
             flow, logits = level.flow.detach(), level.logits.detach()
             if rig is not None:
-                plane = vertical_plane(flow, logits[:, 1:].sigmoid())
+                chances = logits[:, 1:].sigmoid()
+                plane = vertical_plane(flow, chances)
                 if i == 2:  # A doubtful coarse match, as of a chessboard, knows less than the calibration.
-                    plane = plane * (logits[:, 1:].sigmoid().mean((2, 3), keepdim=True) > _TRUSTED_CHANCE)
+                    plane = plane * (chances.mean((2, 3), keepdim=True) > _TRUSTED_CHANCE)
                 flow = torch.cat([flow[:, :1], torch.lerp(flow[:, 1:], plane, rig)], dim=1)
             flow = self.upsample[i + 1](flow, level.hidden)
             fused = self._fused(a.stages, start.motion, i)

@@ -16,7 +16,6 @@ from surgical_perception.perception.stages.photometry import Comparison, coarse_
 from surgical_perception.perception.stages.sizes import best_per_cell
 from surgical_perception.perception.stages.view import View
 
-GR, GL, FO, FR, RE = 5, 2, 0, 0.5, 25
 _CELL_PX = 4
 _SPOTS = 1536
 _WIDEST_PX = 25
