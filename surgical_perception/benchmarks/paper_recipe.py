@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from transformers import Dinov2Config, Dinov2Model
 
 from surgical_perception.networks.dinov2 import HEAD_WIDTH, PATCH_PX, SIZES, EncoderSize, Lora
-from surgical_perception.networks.surgical_dino import SurgicalDino, SurgicalDinoConfig
+from surgical_perception.networks.surgical_dino import UPSAMPLING, SurgicalDino, SurgicalDinoConfig
 
 _PRETRAINED_PX = 518
 
@@ -18,9 +18,8 @@ _PRETRAINED_PX = 518
 def paper_recipe(size: str, device: str, compiled: bool) -> Callable[[np.ndarray], np.ndarray]:
     """OpenCV's resize, LoRA unmerged, and the head on upsampled features. `compiled` is in float16."""
     config = SurgicalDinoConfig(size)  # type: ignore[arg-type]
-    model = SurgicalDino(config, StockDinov2(SIZES[size], config.input_px)).eval().to(device)  # type: ignore[arg-type]
-    network = model.forward_as_published
-    network = torch.compile(network, mode="reduce-overhead") if compiled else network
+    model = AsPublished(config, StockDinov2(SIZES[size], config.input_px)).eval().to(device)  # type: ignore[arg-type]
+    network = torch.compile(model, mode="reduce-overhead") if compiled else model
 
     @torch.no_grad()
     def estimate(image: np.ndarray) -> np.ndarray:
@@ -30,6 +29,15 @@ def paper_recipe(size: str, device: str, compiled: bool) -> Callable[[np.ndarray
         return F.interpolate(depth.float(), image.shape[:2], mode="bilinear")[0, 0].cpu().numpy()
 
     return estimate
+
+
+class AsPublished(SurgicalDino):
+    """The same depth in the paper's order: the features are upsampled, and then the head runs."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self._features(self.encode(images)).permute(0, 3, 1, 2)
+        features = F.interpolate(features, scale_factor=UPSAMPLING, mode="bilinear")
+        return self._mean_of_bins(F.conv2d(features, self.head.weight[..., None, None], self.head.bias))
 
 
 class _WithLora(nn.Module):

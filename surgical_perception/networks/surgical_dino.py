@@ -96,11 +96,6 @@ class SurgicalDino(nn.Module):
             return self.edges(self._mean_of_bins(logits), taps, images)
         return self._mean_of_bins(_upsample(logits)), None
 
-    def forward_as_published(self, images: Tensor) -> Tensor:
-        """The depth without edges in the paper's order, features upsampled first: the reference for speed."""
-        features = _upsample(self._features(self.encode(images)).permute(0, 3, 1, 2))
-        return self._mean_of_bins(F.conv2d(features, self.head.weight[..., None, None], self.head.bias))
-
     def adapter(self) -> dict[str, Tensor]:
         """What training changes and a weights file holds: LoRA, the head and the edges."""
         return {

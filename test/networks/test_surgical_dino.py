@@ -2,6 +2,7 @@ import pytest
 import torch
 from transformers import Dinov2Config, Dinov2Model
 
+from surgical_perception.benchmarks.paper_recipe import AsPublished
 from surgical_perception.networks import dinov2
 from surgical_perception.networks.dinov2 import SIZES, Dinov2, EncoderSize
 from surgical_perception.networks.surgical_dino import SurgicalDino, SurgicalDinoConfig
@@ -56,14 +57,14 @@ def test_the_adapter_has_the_papers_parameter_counts():
 @torch.no_grad()
 def test_merging_lora_and_applying_the_head_first_keep_the_depth(rank):
     torch.manual_seed(rank)
-    network = SurgicalDino(SurgicalDinoConfig(rank=rank), Dinov2(TINY, 224))
+    network = AsPublished(SurgicalDinoConfig(rank=rank), Dinov2(TINY, 224))
     for value in network.adapter().values():
         value.normal_(0, 0.3)
     images = torch.rand(2, 3, 224, 224)
-    published = network.forward_as_published(images)
+    published = network(images)
     network.encoder.merge_lora()
     assert set(network.adapter()) == {"head.weight", "head.bias"}
-    torch.testing.assert_close(network(images), published, rtol=1e-4, atol=0)
+    torch.testing.assert_close(SurgicalDino.forward(network, images), published, rtol=1e-4, atol=0)
 
 
 @torch.no_grad()
