@@ -3,27 +3,22 @@
 import re
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
 from surgical_perception.camera import limits
 from surgical_perception.cli.options import (
     Backbone,
-    CalibrationFile,
-    Crop,
     Device,
     MaxScaleDoubt,
     MaxVerticalError,
     Mode,
     ModeChoice,
-    Packing,
-    Rectification,
     SourceName,
-    SwapEyes,
     Weights,
-    camera_options,
     output_name,
+    with_camera_options,
 )
 from surgical_perception.cli.results import require_empty, result_file, unfinished_result
 from surgical_perception.errors import UserError
@@ -37,8 +32,9 @@ _TABLE, _VIDEO = "anchors.csv", "anchors.mp4"
 _MAX_OUTLINE_BYTES = 10**6
 
 
+@with_camera_options
 def anchors(
-    context: Context,
+    camera_options: dict[str, Any],
     source: SourceName,
     point: Annotated[list[str] | None, Option(help="X,Y in the first frame. May be repeated.")] = None,
     outline: Annotated[
@@ -46,11 +42,6 @@ def anchors(
     ] = None,
     out: Annotated[Path | None, Option(help="A new folder.", show_default="SOURCE's name + _anchors")] = None,
     mode: ModeChoice = None,
-    calibration: CalibrationFile = None,
-    rectification: Rectification = "auto",
-    packing: Packing = "auto",
-    crop: Crop = "",
-    swap_eyes: SwapEyes = False,
     max_scale_doubt: MaxScaleDoubt = limits.SCALE_DOUBT,
     max_vertical_error: MaxVerticalError = limits.VERTICAL_ERROR,
     weights: Weights = None,
@@ -76,7 +67,7 @@ def anchors(
     from surgical_perception.pictures import draw_anchors
     from surgical_perception.sources import open_source
 
-    frames = open_source(source, stereo=mode is Mode.stereo, **camera_options(context))
+    frames = open_source(source, stereo=mode is Mode.stereo, **camera_options)
     out = out or output_name(source, "_anchors")
     require_empty(out)
     stereo = uses_both_eyes(frames, mode)

@@ -3,25 +3,20 @@
 import math
 from itertools import islice
 from statistics import median
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
 from surgical_perception.camera import limits
 from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.calibrate import BOARD_HELP, SQUARE_HELP
 from surgical_perception.cli.options import (
     Backbone,
-    CalibrationFile,
-    Crop,
     Device,
     MaxScaleDoubt,
     MaxVerticalError,
-    Packing,
-    Rectification,
     SourceName,
-    SwapEyes,
-    camera_options,
+    with_camera_options,
 )
 from surgical_perception.errors import UserError
 
@@ -29,17 +24,13 @@ _MAX_SQUARE_ERROR = 0.02
 _MAX_STEP = 25  # so that an hour's recording is not decoded for a few frames
 
 
+@with_camera_options
 def check(
-    context: Context,
+    camera_options: dict[str, Any],
     source: SourceName,
-    calibration: CalibrationFile = None,
     board: Annotated[str | None, Option(help=BOARD_HELP)] = None,
     square_mm: Annotated[float | None, Option(help=SQUARE_HELP)] = None,
     frames: Annotated[int, bounded(1, 100_000, "How many frames to look at.")] = 30,
-    rectification: Rectification = "auto",
-    packing: Packing = "auto",
-    crop: Crop = "",
-    swap_eyes: SwapEyes = False,
     max_scale_doubt: MaxScaleDoubt = limits.SCALE_DOUBT,
     max_vertical_error: MaxVerticalError = limits.VERTICAL_ERROR,
     backbone: Backbone = None,
@@ -61,7 +52,7 @@ def check(
     if (board is None) != (square_mm is None):
         raise UserError("a chessboard needs both --board and --square-mm, such as --board 11x8 --square-mm 3")
     chessboard = Board.parse(board, square_mm) if board is not None and square_mm is not None else None
-    recording = open_source(source, stereo=True, **camera_options(context))
+    recording = open_source(source, stereo=True, **camera_options)
     rig = recording.require_rig()
     turn_deg = math.degrees(np.linalg.norm(cv2.Rodrigues(rig.raw_to_rectified)[0]))
     print(

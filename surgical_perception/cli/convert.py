@@ -4,19 +4,11 @@ import signal
 import sys
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
-from surgical_perception.cli.options import (
-    CalibrationFile,
-    Crop,
-    Packing,
-    Rectification,
-    SourceName,
-    SwapEyes,
-    camera_options,
-)
+from surgical_perception.cli.options import SourceName, with_camera_options
 from surgical_perception.errors import UserError
 
 
@@ -25,18 +17,14 @@ class Storage(str, Enum):
     mcap = "mcap"
 
 
+@with_camera_options
 def convert(
-    context: Context,
+    camera_options: dict[str, Any],
     source: SourceName,
     out: Annotated[Path, Argument(help="The bag's folder, which must not exist.")],
     storage: Annotated[Storage, Option(help="Humble plays mcap only with a plugin.")] = Storage.sqlite3,
     camera: Annotated[str, Option(help="The topics' namespace.")] = "/endoscope",
     truth: Annotated[bool, Option(help="Write the true depth, where the source has it.")] = True,
-    calibration: CalibrationFile = None,
-    rectification: Rectification = "auto",
-    packing: Packing = "auto",
-    crop: Crop = "",
-    swap_eyes: SwapEyes = False,
 ) -> None:
     """Write a ROS 2 bag with the source's images, calibration, and true depth and pose.
 
@@ -52,10 +40,9 @@ def convert(
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:  # nohup ignores SIGHUP
             signal.signal(number, lambda received, _: sys.exit(128 + received))
-    frames = open_source(
-        source, stereo=source.partition(":")[0] == "rendered", truth=truth, **camera_options(context)
-    )
-    if frames.camera.problem and calibration:
+    is_rendered = source.partition(":")[0] == "rendered"  # Only a rendered scene must be asked for two eyes.
+    frames = open_source(source, stereo=is_rendered, truth=truth, **camera_options)
+    if frames.camera.problem and camera_options["calibration"]:
         raise UserError(frames.camera.problem)
     if frames.camera.problem:
         print(f"warning: {frames.camera.problem}", file=sys.stderr)

@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from surgical_perception.camera import options as camera
 
@@ -34,6 +38,13 @@ Rectification = Annotated[camera.Rectification, Option(help=camera.HELP["rectifi
 Packing = Annotated[camera.Packing, Option(help=camera.HELP["packing"])]
 Crop = Annotated[str, Option(help=camera.HELP["crop"], show_default=False)]
 SwapEyes = Annotated[bool, Option("--swap-eyes", help=camera.HELP["swap_eyes"])]
+_CAMERA_OPTIONS = {
+    "calibration": CalibrationFile,
+    "rectification": Rectification,
+    "packing": Packing,
+    "crop": Crop,
+    "swap_eyes": SwapEyes,
+}
 Ignore = Annotated[Path | None, Option(help=camera.IGNORE_HELP)]
 MinConfidence = Annotated[float, Option(help=camera.CONFIDENCE_HELP)]
 MaxScaleDoubt = Annotated[
@@ -59,6 +70,26 @@ def output_name(source: str, ending: str) -> Path:
     return Path(Path(source.partition(":/")[0]).resolve().stem + ending)
 
 
-def camera_options(context: Context) -> dict[str, Any]:
-    """Those of the command's options that describe the camera, for `open_source`."""
-    return {name: value for name, value in context.params.items() if name in camera.HELP}
+def with_camera_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command an option for each field of `CameraOptions`, and passes them as `camera_options`.
+
+    Typer reads a command's options from its signature, and has no groups of its own.
+    """
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "camera_options"]
+    added = [
+        inspect.Parameter(
+            field.name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=field.default,
+            annotation=_CAMERA_OPTIONS[field.name],
+        )
+        for field in fields(camera.CameraOptions)
+    ]
+
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        camera_options = {name: arguments.pop(name) for name in _CAMERA_OPTIONS}
+        command(camera_options=camera_options, **arguments)
+
+    with_options.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    return with_options

@@ -1,15 +1,13 @@
 """`surgical-perception track`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
 from surgical_perception.camera import limits
 from surgical_perception.cli.options import (
     Backbone,
-    CalibrationFile,
-    Crop,
     Device,
     DeviceWorkingPx,
     Ignore,
@@ -18,13 +16,10 @@ from surgical_perception.cli.options import (
     MinConfidence,
     Mode,
     ModeChoice,
-    Packing,
-    Rectification,
     SourceName,
-    SwapEyes,
     Weights,
-    camera_options,
     output_name,
+    with_camera_options,
 )
 from surgical_perception.cli.results import require_new_file, result_file
 
@@ -32,18 +27,14 @@ _MONO_COLUMNS = {"frame": "%d", "id": "%d", "age": "%d", "u": "%.2f", "v": "%.2f
 _STEREO_COLUMNS = {**_MONO_COLUMNS, "u_right": "%.2f", "v_right": "%.2f", **dict.fromkeys("xyz", "%.6f")}
 
 
+@with_camera_options
 def track(
-    context: Context,
+    camera_options: dict[str, Any],
     source: SourceName,
     out: Annotated[
         Path | None, Option(help="A new file.", show_default="SOURCE's name + _tracks.csv")
     ] = None,
     mode: ModeChoice = None,
-    calibration: CalibrationFile = None,
-    rectification: Rectification = "auto",
-    packing: Packing = "auto",
-    crop: Crop = "",
-    swap_eyes: SwapEyes = False,
     ignore: Ignore = None,
     min_confidence: MinConfidence = limits.CONFIDENCE,
     max_scale_doubt: MaxScaleDoubt = limits.SCALE_DOUBT,
@@ -68,7 +59,7 @@ def track(
     from surgical_perception.sources import open_source
     from surgical_perception.sources.images import read_mask
 
-    frames = open_source(source, stereo=mode is Mode.stereo, **camera_options(context))
+    frames = open_source(source, stereo=mode is Mode.stereo, **camera_options)
     out = out or output_name(source, "_tracks.csv")
     require_new_file(out)
     stereo = uses_both_eyes(frames, mode)

@@ -1,15 +1,13 @@
 """`surgical-perception depth`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Option
 
 from surgical_perception.camera import limits
 from surgical_perception.cli.options import (
     Backbone,
-    CalibrationFile,
-    Crop,
     Device,
     Ignore,
     MaxScaleDoubt,
@@ -17,30 +15,23 @@ from surgical_perception.cli.options import (
     MinConfidence,
     Mode,
     ModeChoice,
-    Packing,
-    Rectification,
     SourceName,
-    SwapEyes,
-    camera_options,
     output_name,
+    with_camera_options,
 )
 from surgical_perception.cli.results import require_empty
 from surgical_perception.errors import UserError
 from surgical_perception.resources import share_path
 
 
+@with_camera_options
 def depth(
-    context: Context,
+    camera_options: dict[str, Any],
     source: SourceName,
     out: Annotated[
         Path | None, Option(help="A new or empty folder.", show_default="SOURCE's name + _depth")
     ] = None,
     mode: ModeChoice = None,
-    calibration: CalibrationFile = None,
-    rectification: Rectification = "auto",
-    packing: Packing = "auto",
-    crop: Crop = "",
-    swap_eyes: SwapEyes = False,
     depth_only: Annotated[
         bool, Option("--depth-only", help="Write only depth and its preview, which is faster.")
     ] = False,
@@ -80,7 +71,7 @@ def depth(
 
     if weights and mode is Mode.stereo:
         raise UserError("--weights is the monocular model's file; give --matcher-weights, or --mode mono")
-    frames = open_source(source, stereo=mode is Mode.stereo, **camera_options(context))
+    frames = open_source(source, stereo=mode is Mode.stereo, **camera_options)
     out = out or output_name(source, "_depth")
     require_empty(out)
     stereo = uses_both_eyes(frames, Mode.mono if weights else mode)
@@ -103,7 +94,7 @@ def depth(
     )
     if fuse and pipeline.missing:
         raise UserError(f"cannot fuse the tissue alone, as {pipeline.missing}")
-    pipeline.view_checker.looks_for_two_eyes = packing == "auto" and not frames.is_stereo
+    pipeline.view_checker.looks_for_two_eyes = camera_options["packing"] == "auto" and not frames.is_stereo
     fields = ["image", *outputs] if depth_only else ["image", "confidence", *outputs]
     settings = digest_of_settings(
         (

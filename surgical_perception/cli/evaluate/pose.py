@@ -3,21 +3,19 @@
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.options import (
     Backbone,
-    CalibrationFile,
     Device,
     InstrumentMasks,
     InstrumentStills,
     Json,
-    Rectification,
     Weights,
-    camera_options,
+    with_camera_options,
 )
 from surgical_perception.errors import UserError
 
@@ -28,8 +26,9 @@ if TYPE_CHECKING:
     from surgical_perception.sources import Frame
 
 
+@with_camera_options
 def pose(
-    context: Context,
+    camera_options: dict[str, Any],
     sources: Annotated[
         list[str], Argument(help="Stereo sources with true poses, such as SCARED's or rendered:breathing.")
     ],
@@ -40,8 +39,6 @@ def pose(
     cover: Annotated[int, bounded(1, 90, "The percentage of a tilted pair that an instrument hides.")] = 33,
     orb_slam: Annotated[bool, Option("--orb-slam", help="Also run ORB-SLAM3 on our depth.")] = False,
     json: Json = None,
-    calibration: CalibrationFile = None,
-    rectification: Rectification = "auto",
     weights: Weights = None,
     backbone: Backbone = None,
     device: Device = "auto",
@@ -70,7 +67,7 @@ def pose(
     from surgical_perception.evaluation.tilted_pair import tilted_pair
     from surgical_perception.sources import open_source
 
-    opened = {name: open_source(name, stereo=True, **camera_options(context)) for name in sources}
+    opened = {name: open_source(name, stereo=True, **camera_options) for name in sources}
     for name, source in opened.items():
         rig = source.require_rig()
         if source.first.pose is None and not (still or tilt):
