@@ -3,17 +3,18 @@
 import re
 import sys
 import tarfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
+
+from indexed_gzip import IndexedGzipFile
 
 from surgical_perception.errors import UserError
-from surgical_perception.sources.seekable_gzip import SeekableGzip
 
 _MAX_MEMBERS = 20_000  # SCARED's longest video has about a tenth as many frames
 _MAX_HEADER_BYTES = 1 << 16
+_SEEK_SPACING_BYTES = 8 << 20  # Each place that can be gone back to takes 32 kB of memory.
 
 
 class _BoundedHeader(tarfile.TarInfo):
@@ -37,15 +38,15 @@ class NumberedFiles:
         found = ((self._index_of(file.name), file) for file in folder.rglob(f"{stem}*{suffix}"))
         self._unpacked = {index: file for index, file in found if index is not None}
         self.exist = bool(self._unpacked) or self._archive.exists()
-        self._file: BinaryIO | None = None
+        self._gzip: Any = None  # opened on first use
         self._members: dict[int, tarfile.TarInfo] = {}
 
     def __enter__(self) -> "NumberedFiles":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._file:
-            self._file.close()
+        if self._gzip:
+            self._gzip.close()
 
     def name_of(self, index: int) -> str:
         return str(self._unpacked.get(index, f"{self._stem}{index:06d}{self._suffix} in {self._archive}"))
@@ -70,14 +71,13 @@ class NumberedFiles:
 
     def verify(self) -> None:
         """gzip's checksum is at the very end, so only that shows whether what was read is right."""
-        if self._file:
+        if self._gzip:
             with self._naming_the_archive():
                 self._gzip.seek(sys.maxsize)
 
     def _member(self, index: int) -> tarfile.TarInfo:
-        if not self._file:
-            self._file = self._archive.open("rb")
-            self._gzip = SeekableGzip(self._file)
+        if not self._gzip:
+            self._gzip = IndexedGzipFile(str(self._archive), spacing=_SEEK_SPACING_BYTES)
             self._scan = self._scan_members()
         while index not in self._members:
             if (member := next(self._scan, None)) is None:
@@ -88,12 +88,10 @@ class NumberedFiles:
         return self._members[index]
 
     def _scan_members(self) -> Iterator[tarfile.TarInfo]:
-        stream: Any = self._gzip
-        with tarfile.TarFile(fileobj=stream, tarinfo=_BoundedHeader) as tar:
+        with tarfile.TarFile(fileobj=self._gzip, tarinfo=_BoundedHeader) as tar:
             for count, member in enumerate(tar):
                 if count == _MAX_MEMBERS:
                     raise tarfile.ReadError(f"it has over {_MAX_MEMBERS} members")
-                self._gzip.mark()
                 yield member
 
     def _index_of(self, name: str) -> int | None:
@@ -109,7 +107,11 @@ class NumberedFiles:
     def _naming_the_archive(self) -> Iterator[None]:
         try:
             yield
-        except (EOFError, zlib.error, tarfile.TarError) as error:
+        except (EOFError, OSError, tarfile.TarError) as error:
+            if getattr(error, "errno", None):
+                raise UserError(f"cannot read the archive {self._archive}: {error}") from error
+            # indexed_gzip reports damage as an OSError that holds only its own error code.
+            cause = "it does not unpack" if isinstance(error, OSError) else error
             raise UserError(
-                f"the archive {self._archive} is cut short or damaged ({error}); download it again"
+                f"the archive {self._archive} is cut short or damaged ({cause}); download it again"
             ) from error

@@ -111,7 +111,7 @@ def test_a_truncated_archive_is_named_and_nothing_is_left(scared_root, tmp_path)
     archive = shutil.copytree(scared_root / SEQUENCE, tmp_path / "in") / "data/scene_points.tar.gz"
     archive.write_bytes(archive.read_bytes()[:-4])
     assert f"{archive} is cut short" in run("convert", tmp_path / "in", tmp_path / "out/bag", status=1)
-    assert not any((tmp_path / "out").iterdir())
+    assert not list(tmp_path.glob("out/*"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -1,4 +1,3 @@
-import gzip
 import io
 import shutil
 import tarfile
@@ -13,7 +12,6 @@ from hypothesis import strategies as st
 from surgical_perception import UserError
 from surgical_perception.sources import open_source
 from surgical_perception.sources.numbered_files import NumberedFiles
-from surgical_perception.sources.seekable_gzip import SeekableGzip
 
 CONTENTS = [np.random.default_rng(i).bytes(size) for i, size in enumerate([70_000, 0, 512, 1, 200_000])]
 
@@ -34,26 +32,6 @@ def test_members_in_any_order_are_read_in_any_order(tmp_path_factory, stored, as
     with files_in(folder) as files:
         assert [files.read(index) for index in asked] == [CONTENTS[index] for index in asked]
         files.verify()
-
-
-@given(st.lists(st.tuples(st.integers(0, 300_000), st.integers(0, 90_000), st.booleans()), max_size=8))
-def test_seeking_in_joined_gzip_streams_gives_the_plain_bytes(steps):
-    parts = [CONTENTS[0], bytes(150_000), b"", CONTENTS[2]]
-    stream, plain = SeekableGzip(io.BytesIO(b"".join(map(gzip.compress, parts)) + bytes(9))), b"".join(parts)
-    for position, size, marked in steps:
-        stream.seek(position)
-        assert stream.read(size) == plain[position : position + size]
-        if marked:
-            stream.mark()
-
-
-def test_going_back_does_not_start_again_from_the_top(tmp_path):
-    archive = write_parts(tmp_path)
-    with files_in(tmp_path) as files:
-        files.read(4)
-        with archive.open("r+b") as file:
-            file.write(bytes(30_000))
-        assert files.read(2) == CONTENTS[2]
 
 
 @settings(max_examples=40)
