@@ -88,7 +88,7 @@ def benchmark(
     """
     from surgical_perception.benchmarks.clip import write_clip
     from surgical_perception.benchmarks.measurement import Trial
-    from surgical_perception.cli.display import print_table, track
+    from surgical_perception.cli.display import print_table, with_progress
     from surgical_perception.runtime.device import choose_device, describe_device
 
     chosen = choose_device(device)
@@ -109,7 +109,7 @@ def benchmark(
     rows: list[Sequence[str]] = []
     with tempfile.TemporaryDirectory() as folder:
         try:
-            for job, interface, columns, lines in track(plan, "timing"):
+            for job, interface, columns, lines in with_progress(plan, "timing"):
                 clip = Path(folder, f"{columns}x{lines}")
                 if not clip.exists():
                     write_clip(clip, columns, lines, min(round(seconds * camera_hz), 200))

@@ -34,7 +34,7 @@ def calibrate(
     """
     from surgical_perception.camera.chessboard.board import Board
     from surgical_perception.camera.chessboard.calibrate import calibrate_rig
-    from surgical_perception.cli.display import track
+    from surgical_perception.cli.display import with_progress
     from surgical_perception.sources import open_source
 
     chessboard, out = Board.parse(board, square_mm), out.expanduser()
@@ -42,7 +42,7 @@ def calibrate(
     recording = open_source(source, stereo=True, packing=packing, swap_eyes=swap_eyes)
     if recording.first.is_rectified:
         raise UserError(f"the images of {source} are rectified already; calibrate on the camera's image_raw")
-    frames = track(recording, "Finding the board", recording.frame_count)
+    frames = with_progress(recording, "Finding the board", recording.frame_count)
     pairs = ((frame.image, frame.right) for frame in frames if frame.right is not None)
     result = calibrate_rig(pairs, chessboard, recording.frame_count)
     _save(result, out)

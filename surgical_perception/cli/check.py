@@ -45,7 +45,7 @@ def check(
 
     from surgical_perception.camera.chessboard.board import Board
     from surgical_perception.camera.chessboard.measure import measure_squares
-    from surgical_perception.cli.display import track
+    from surgical_perception.cli.display import with_progress
     from surgical_perception.cli.findings import Findings
     from surgical_perception.sources import open_source
 
@@ -72,7 +72,7 @@ def check(
     findings, checks, depths_m, squares_m = Findings(source, "metres"), [], [], []
     step = min(max((recording.frame_count or 0) // frames, 1), _MAX_STEP)
     total = min(frames, recording.frame_count or frames)
-    for frame in track(islice(recording, 0, frames * step, step), "Checking", total):
+    for frame in with_progress(islice(recording, 0, frames * step, step), "Checking", total):
         assert frame.rig and frame.right is not None  # The source refuses a frame that loses them.
         model.rig = frame.rig
         result = model(frame.image, frame.right)

@@ -32,7 +32,7 @@ def convert(
     """
     from dataclasses import replace
 
-    from surgical_perception.cli.display import track
+    from surgical_perception.cli.display import with_progress
     from surgical_perception.sources import open_source
     from surgical_perception.sources.bag_writer import new_bag
 
@@ -47,6 +47,6 @@ def convert(
     if frames.camera.problem:
         print(f"warning: {frames.camera.problem}", file=sys.stderr)
     with new_bag(out.expanduser(), frames.is_stereo, storage.value, camera) as bag:
-        for frame in track(frames, "Converting", frames.frame_count):
+        for frame in with_progress(frames, "Converting", frames.frame_count):
             bag.write(frame if truth else replace(frame, depth_m=None))
     print(f"{bag.count} frames in {out}, on:", *bag.connections, sep="\n  ")

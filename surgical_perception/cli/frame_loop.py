@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
-from surgical_perception.cli.display import track
+from surgical_perception.cli.display import with_progress
 from surgical_perception.perception.pipeline import Pipeline
 from surgical_perception.perception.result import Result
 from surgical_perception.runtime.device import describe_device
@@ -27,7 +27,9 @@ def each_result(
 ) -> Iterator[tuple[Frame, Result]]:
     """With a progress bar. At the end it prints the rate, without the first frame and its warm-up."""
     count, first_done_s, description = 0, 0.0, describe_device(pipeline.device)
-    for count, frame in enumerate(track(_read_ahead(source), description, source.frame_count), start=1):
+    for count, frame in enumerate(
+        with_progress(_read_ahead(source), description, source.frame_count), start=1
+    ):
         yield frame, result_of(frame, pipeline, stereo, fields)
         if count == 1:
             first_done_s = time.monotonic()

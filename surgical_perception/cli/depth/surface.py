@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from surgical_perception.cli.depth import rgbd
-from surgical_perception.cli.display import track
+from surgical_perception.cli.display import with_progress
 from surgical_perception.errors import UserError
 from surgical_perception.files import whole_file
 from surgical_perception.sources.images import read_depth_png, read_image
@@ -57,7 +57,7 @@ def fuse_surface(folder: Path, out: Path, voxel_m: float | None = None) -> str:
     from_corner = matrix + np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])  # Open3D rounds pixels down.
 
     def depths(description: str) -> Iterator[tuple[_View, Any, tuple[Any, ...]]]:
-        for view in track(views, description, len(views)):
+        for view in with_progress(views, description, len(views)):
             camera = o3d.core.Tensor(from_corner), o3d.core.Tensor(view.world_to_camera)
             if (
                 (depth := _tissue(view, shape, matrix))[::4, ::4] > 0

@@ -37,7 +37,7 @@ def anchors(
         raise UserError("there is nothing to score on; give --tissue, --clip or --scene")
 
     from surgical_perception import Pipeline
-    from surgical_perception.cli.display import print_means, track
+    from surgical_perception.cli.display import print_means, with_progress
     from surgical_perception.cli.evaluate.tracks import warped_videos
     from surgical_perception.evaluation import anchors as scoring
     from surgical_perception.evaluation.anchors_in_metres import score_metres
@@ -51,12 +51,12 @@ def anchors(
     if tissue:
         made = warped_videos(tissue, stills, masks, videos)
         scores = {
-            (name,): [scoring.score_against_truth(follow, video) for video in track(made, name)]
+            (name,): [scoring.score_against_truth(follow, video) for video in with_progress(made, name)]
             for name, follow in followers.items()
         }
         print_means("Against the truth", ("method",), scores)
     returns: dict[tuple[str, str], list[scoring.ReturnScore]] = {}
-    for path in track(clip or [], "clips"):
+    for path in with_progress(clip or [], "clips"):
         source = open_source(path)
         frames = [frame.image for frame in islice(source, round(_RETURN_S * source.rate_hz))]
         if len(frames) < 2:
@@ -66,6 +66,7 @@ def anchors(
         print_means("There and back", ("clip", "method"), returns)
     if scenes:
         metres = {
-            (name,): [score_metres(pipeline, x, track(x, name, x.frame_count))] for name, x in scenes.items()
+            (name,): [score_metres(pipeline, x, with_progress(x, name, x.frame_count))]
+            for name, x in scenes.items()
         }
         print_means("In metres", ("scene",), metres)

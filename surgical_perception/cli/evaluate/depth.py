@@ -47,7 +47,7 @@ def depth(
 
     files = ResultFiles(json, picture)
 
-    from surgical_perception.cli.display import print_table, track
+    from surgical_perception.cli.display import print_table, with_progress
     from surgical_perception.evaluation import data_sets
     from surgical_perception.evaluation.depth import score_depth
     from surgical_perception.evaluation.reference_depth import frames_with_depth
@@ -71,7 +71,7 @@ def depth(
         seen = [path for path in group if data_sets.sequence_name(path) in model.info.sequences]
         left_out += map(data_sets.sequence_name, seen)
         if unseen := [frames for path, frames in group.items() if path not in seen]:
-            scores[name] = score_depth(model.alone, track(chain(*unseen), Path(name).name))
+            scores[name] = score_depth(model.alone, with_progress(chain(*unseen), Path(name).name))
     if not scores:
         raise UserError(f"the weights were trained on {', '.join(left_out)}; score on other sequences")
 

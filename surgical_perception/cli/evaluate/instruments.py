@@ -27,7 +27,7 @@ def instruments(
 
     Example: surgical-perception evaluate instruments --stills stills --masks masks --tissue liver.mp4
     """
-    from surgical_perception.cli.display import track
+    from surgical_perception.cli.display import with_progress
     from surgical_perception.cli.evaluate.results import ResultFiles
     from surgical_perception.evaluation.instruments import (
         InstrumentFinder,
@@ -54,11 +54,11 @@ def instruments(
     estimate = InstrumentFinder(network, head, choose_device(device))
     by_operation = {
         name: score_masks(estimate, (still.read() for still in of_operations(found, (name,))))
-        for name in track(sorted(operations - seen), "operations")
+        for name in with_progress(sorted(operations - seen), "operations")
     }
     by_source = {
         str(path): score_masks(estimate, without_instruments(read_stills([path])))
-        for path in track(tissue or [], "tissue")
+        for path in with_progress(tissue or [], "tissue")
     }
     tables = {}
     for title, scores, columns in (

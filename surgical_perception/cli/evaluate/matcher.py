@@ -28,7 +28,7 @@ def matcher(
     import numpy as np
 
     from surgical_perception import Matcher
-    from surgical_perception.cli.display import print_means, print_table, track
+    from surgical_perception.cli.display import print_means, print_table, with_progress
     from surgical_perception.evaluation import clips, homography
     from surgical_perception.evaluation.match_peers import PEERS, Match
     from surgical_perception.training.stills import read_stills
@@ -41,7 +41,7 @@ def matcher(
         images = list(read_stills(stills))
         images = [images[i] for i in np.unique(np.linspace(0, len(images) - 1, _STILLS).astype(int))]
         scores = {}
-        for condition in track(homography.CONDITIONS, "warped stills"):
+        for condition in with_progress(homography.CONDITIONS, "warped stills"):
             pairs = list(homography.warped_pairs(images, condition, warps))
             for name, match in rivals.items():
                 scores[condition, name] = homography.score_homographies([(p, match(p.a, p.b)) for p in pairs])
@@ -53,7 +53,7 @@ def matcher(
     if not clip:
         return
     gaps: dict[tuple[object, ...], list[clips.GapScore]] = {}
-    for path in track(clip, "clips"):
+    for path in with_progress(clip, "clips"):
         for frames in clips.stretches_of(path, stretches):
             for gap in clips.GAPS:
                 for name, match in rivals.items():

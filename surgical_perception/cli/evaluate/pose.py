@@ -61,7 +61,7 @@ def pose(
     import numpy as np
 
     from surgical_perception import Pipeline
-    from surgical_perception.cli.display import print_means, track
+    from surgical_perception.cli.display import print_means, with_progress
     from surgical_perception.cli.evaluate.tracks import chosen_instruments
     from surgical_perception.evaluation.pose import score_sequence
     from surgical_perception.evaluation.tilted_pair import tilted_pair
@@ -82,7 +82,7 @@ def pose(
         if still:
             frames = (replace(frame, pose=np.eye(4)) for frame in frames)
         label = Path(name).name if sum(Path(x).name == Path(name).name for x in opened) == 1 else name
-        frames = track(frames, label, None if tilt else source.frame_count)
+        frames = with_progress(frames, label, None if tilt else source.frame_count)
         for method, score in score_sequence(pipeline, frames, source.rate_hz, orb_slam).items():
             scores[label, method] = [score]
     files.save(print_means("The camera's pose", ("source", "method"), scores), [])

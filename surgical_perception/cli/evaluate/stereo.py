@@ -31,7 +31,7 @@ def stereo(
     files = ResultFiles(json, picture)
 
     from surgical_perception import StereoDepth
-    from surgical_perception.cli.display import print_means, track
+    from surgical_perception.cli.display import print_means, with_progress
     from surgical_perception.evaluation import stereo
     from surgical_perception.evaluation.stereo_cases import stereo_cases
     from surgical_perception.evaluation.thin_things import ThinScore, score_thin_things
@@ -41,7 +41,7 @@ def stereo(
     thin_scores: dict[tuple[object, ...], list[ThinScore]] = {}
     for path in sources:
         label = path.name if sum(other.name == path.name for other in sources) == 1 else str(path)
-        for index, case in enumerate(track(stereo_cases(path, scenes), label)):
+        for index, case in enumerate(with_progress(stereo_cases(path, scenes), label)):
             model = model or StereoDepth(
                 case.rig,
                 weights=weights,

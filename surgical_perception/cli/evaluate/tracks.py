@@ -30,14 +30,16 @@ def tracks(
     Example: surgical-perception evaluate tracks --tissue stills --stills tools --masks tool_masks
     """
     from surgical_perception import Tracker
-    from surgical_perception.cli.display import print_means, track
+    from surgical_perception.cli.display import print_means, with_progress
     from surgical_perception.evaluation.tracks import klt_follower, our_follower, score_tracks
 
     made = warped_videos(tissue, stills, masks, videos)
     tracker = Tracker(weights=weights, backbone=backbone, device=device)
-    scores = {("ours",): [score_tracks(our_follower(tracker), video) for video in track(made, "ours")]}
+    scores = {
+        ("ours",): [score_tracks(our_follower(tracker), video) for video in with_progress(made, "ours")]
+    }
     if peers:
-        scores["KLT",] = [score_tracks(klt_follower(), video) for video in track(made, "KLT")]
+        scores["KLT",] = [score_tracks(klt_follower(), video) for video in with_progress(made, "KLT")]
     print_means("Tracks over 30 frames old", ("method",), scores)
 
 

@@ -21,7 +21,7 @@ def label(
 
     Example: surgical-perception train label my_stills my_masks --weights runs/teacher/last.safetensors
     """
-    from surgical_perception.cli.display import track
+    from surgical_perception.cli.display import with_progress
     from surgical_perception.evaluation.instruments import InstrumentFinder
     from surgical_perception.runtime.device import choose_device
     from surgical_perception.runtime.instrument_weights import load_instrument_networks
@@ -34,6 +34,6 @@ def label(
         raise UserError(f"{stills} holds no images; give a folder that does")
     network, head, _ = load_instrument_networks(weights, depth_weights, backbone)
     finder = InstrumentFinder(network, head, choose_device(device))
-    for still in track(found, "labelling"):
+    for still in with_progress(found, "labelling"):
         write_image(still.mask_path, finder.chances(read_image(still.path)))
     print(f"{len(found)} model-labelled masks: {masks}")

@@ -33,11 +33,11 @@ StartFrom = Annotated[Path | None, Option(help="Weights to train further.")]
 
 
 def begin(out: Path, recipe: Any, device: str) -> "Run":
-    from surgical_perception.cli.display import track
+    from surgical_perception.cli.display import with_progress
     from surgical_perception.training import distributed
     from surgical_perception.training.run import Run
 
-    return Run(out, recipe, distributed.join(device, recipe.batch), track)
+    return Run(out, recipe, distributed.join(device, recipe.batch), with_progress)
 
 
 def run(task: "Task", schedule: "Schedule", out: Path) -> None:
