@@ -3,9 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from surgical_perception.networks.instrument_head import QUARTER_CHANNELS, TOKEN_CHANNELS, InstrumentHead
-
-_DETAIL_CHANNELS = 16
+from surgical_perception.networks.instrument_head import TOKEN_CHANNELS, InstrumentHead
 
 
 class DepthEdges(nn.Module):
@@ -18,18 +16,16 @@ class DepthEdges(nn.Module):
         super().__init__()
         self.instruments = InstrumentHead(size)
         self.to_layers = nn.Conv2d(TOKEN_CHANNELS, 2 * 4, 1)
-        self.at_quarter = nn.Conv2d(QUARTER_CHANNELS, _DETAIL_CHANNELS, 3, padding=1)
-        self.to_detail = nn.Conv2d(_DETAIL_CHANNELS, 4, 1)
-        for value in (*self.to_layers.parameters(), *self.to_detail.parameters()):
+        for value in self.to_layers.parameters():
             nn.init.zeros_(value)
 
     def forward(self, depth: Tensor, taps: list[Tensor], images: Tensor) -> tuple[Tensor, Tensor]:
         """From depth (B, 1, S/14, S/14): depth and the instruments' logits, both (B, 1, S, S)."""
-        tokens, quarter, logits = self.instruments.planes(taps, images)
+        tokens = self.instruments.mix_tokens(taps, images)
+        logits = self.instruments.outline(tokens, images)
         # These are logarithms of ratios near 1, where the head's planes are of the order of 1.
         tissue, step = (0.1 * F.pixel_shuffle(self.to_layers(tokens), 2).float()).split(1, dim=1)
-        detail = 0.1 * F.pixel_shuffle(self.to_detail(F.relu(self.at_quarter(quarter))), 2).float()
-        tissue = detail + _like(tissue + _like(depth.log(), tissue), detail)
+        tissue = tissue + _like(depth.log(), tissue)
         shown = logits.detach().sigmoid()  # Depth must not bend the mask to its needs.
         return _like(tissue, logits).addcmul(shown, _like(step, logits)).exp(), logits
 

@@ -1,20 +1,12 @@
 """A second head on Surgical-DINO's taps, which marks instruments."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from surgical_perception.networks.dinov2 import PATCH_PX, SIZES
 
-TOKEN_CHANNELS, QUARTER_CHANNELS, _HALF_CHANNELS = 160, 32, 16
-
-
-class HeadPlanes(NamedTuple):
-    tokens: Tensor  # A cell for each patch.
-    quarter: Tensor  # At a quarter of the image's side.
-    logits: Tensor
+TOKEN_CHANNELS, _QUARTER_CHANNELS, _HALF_CHANNELS = 160, 32, 16
 
 
 class _Residual(nn.Module):
@@ -38,29 +30,30 @@ class InstrumentHead(nn.Module):
         encoder = SIZES[size]
         self.from_taps = nn.Linear(len(encoder.taps) * encoder.width, TOKEN_CHANNELS)
         self.at_tokens = _Residual(TOKEN_CHANNELS)
-        self.split_tokens = nn.Conv2d(TOKEN_CHANNELS, 4 * QUARTER_CHANNELS, 1)
+        self.split_tokens = nn.Conv2d(TOKEN_CHANNELS, 4 * _QUARTER_CHANNELS, 1)
         self.image_to_half = nn.Conv2d(3, _HALF_CHANNELS, 4, stride=2, padding=1)
-        self.half_to_quarter = nn.Conv2d(_HALF_CHANNELS, QUARTER_CHANNELS, 4, stride=2, padding=1)
-        self.at_quarter = _Residual(QUARTER_CHANNELS)
-        self.quarter_to_half = nn.Conv2d(QUARTER_CHANNELS, _HALF_CHANNELS, 1)
+        self.half_to_quarter = nn.Conv2d(_HALF_CHANNELS, _QUARTER_CHANNELS, 4, stride=2, padding=1)
+        self.at_quarter = _Residual(_QUARTER_CHANNELS)
+        self.quarter_to_half = nn.Conv2d(_QUARTER_CHANNELS, _HALF_CHANNELS, 1)
         self.at_half = nn.Conv2d(_HALF_CHANNELS, _HALF_CHANNELS, 3, padding=1)
         self.to_logits = nn.Conv2d(_HALF_CHANNELS, 4, 1)
 
     def forward(self, taps: list[Tensor], images: Tensor) -> Tensor:
-        return self.planes(taps, images).logits
+        return self.outline(self.mix_tokens(taps, images), images)
 
-    def planes(self, taps: list[Tensor], images: Tensor) -> HeadPlanes:
+    def mix_tokens(self, taps: list[Tensor], images: Tensor) -> Tensor:
+        """(B, TOKEN_CHANNELS, S/14, S/14)."""
         grid = images.shape[2] // PATCH_PX
         tokens = self.from_taps(torch.cat(taps, dim=-1))[:, 1:]
-        tokens = F.relu(self.at_tokens(tokens.unflatten(1, (grid, grid)).permute(0, 3, 1, 2)))
-        planes = F.pixel_shuffle(self.split_tokens(tokens), 2)
+        return F.relu(self.at_tokens(tokens.unflatten(1, (grid, grid)).permute(0, 3, 1, 2)))
 
+    def outline(self, tokens: Tensor, images: Tensor) -> Tensor:
+        planes = F.pixel_shuffle(self.split_tokens(tokens), 2)
         centred = (4 * images - 2).contiguous(memory_format=torch.channels_last)
         half = F.relu(self.image_to_half(centred), inplace=True)
         quarter = self.at_quarter(_added(planes, self.half_to_quarter(half)))
         planes = self.at_half(_added(self.quarter_to_half(quarter), half))
-        logits = F.pixel_shuffle(self.to_logits(F.relu(planes, inplace=True)), 2).float()
-        return HeadPlanes(tokens, quarter, logits)
+        return F.pixel_shuffle(self.to_logits(F.relu(planes, inplace=True)), 2).float()
 
 
 def _added(coarse: Tensor, fine: Tensor) -> Tensor:

@@ -57,8 +57,8 @@ def _with_other_stills(dice: Dice, stills: Tensor, side_px: int, upright: bool) 
     # A pasted edge alone must not give an instrument away.
     patch = ((dice.clouds(1, 3, side_px, side_px) - 0.5) * 40).clamp(0, 1) * _some(dice, 0.15)
     patch = patch * field * donors[:, 4:5] * (1 - truth) * (1 - donors[:, 3:4])
-    images = _add_lookalikes(dice, torch.lerp(images, donors[:, :3], patch), field * (1 - truth))
-    log_depth = torch.where((patch < 0.5) & (field > 0.99), log_depth, torch.nan)
+    images, cavity = _add_lookalikes(dice, torch.lerp(images, donors[:, :3], patch), field * (1 - truth))
+    log_depth = torch.where((patch < 0.5) & (cavity < 0.2) & (field > 0.99), log_depth, torch.nan)
 
     real = donors.roll(1, 0)
     cover = ((real[:, 3:4] - 0.5) * 2.5 + 0.5).clamp(0, 1) * field * _some(dice, _REAL_SHARE)
@@ -135,8 +135,11 @@ def _paste_rendered(
     return torch.lerp(images * (1 - shadow * dice.uniform(-0.3, 0.6, 1, 1, 1).clamp(min=0)), steel, cover)
 
 
-def _add_lookalikes(dice: Dice, images: Tensor, tissue: Tensor) -> Tensor:
-    """Tissue that is as colourless as steel: cavities, char, pale fascia and glints."""
+def _add_lookalikes(dice: Dice, images: Tensor, tissue: Tensor) -> tuple[Tensor, Tensor]:
+    """Tissue that is as colourless as steel: cavities, char, pale fascia and glints.
+
+    It also gives where the cavities are, since their depth is no longer the still's.
+    """
     size = images.shape[2:]
     rough, fine = dice.clouds(1, 14, *size), dice.clouds(1, 60, *size)
 
@@ -144,12 +147,13 @@ def _add_lookalikes(dice: Dice, images: Tensor, tissue: Tensor) -> Tensor:
         level = dice.clouds(1, 4, *size) + rough * dice.uniform(0.05, 0.35, 1, 1, 1) - 0.7
         return (level * dice.log_uniform(1, 6, 1, 1, 1)).clamp(0, 1) * _some(dice, share) * tissue
 
-    images = images * (1 - region(0.15) * dice.uniform(0.6, 0.97, 1, 1, 1))
+    cavity = region(0.15)
+    images = images * (1 - cavity * dice.uniform(0.6, 0.97, 1, 1, 1))
     grey = images.mean(1, keepdim=True)
     char = (0.7 + 0.35 * rough + 0.3 * fine).clamp(0, 1)
     images = torch.lerp(images, grey * 0.25 + images * 0.05, region(0.15) * char)
     images = torch.lerp(images, grey ** dice.uniform(0.3, 0.9, 1, 1, 1), region(0.12) * 0.65)
-    return (images + region(0.25) * ((fine + 0.5 * rough - 1.6) * 3).clamp(0, 1)).clamp(0, 1)
+    return (images + region(0.25) * ((fine + 0.5 * rough - 1.6) * 3).clamp(0, 1)).clamp(0, 1), cavity
 
 
 def _bloodied(dice: Dice, images: Tensor) -> Tensor:

@@ -41,7 +41,7 @@ from surgical_perception.training.run import Run
 from surgical_perception.training.stills import texture_tiles
 
 _MODEL_LABELLED_SHARE, _STEREO_SHARE, _SCENE_SHARE = 0.25, 0.125, 0.25
-_LARGER_EVERY = 3  # steps
+_LARGER_EVERY = 8  # steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +113,10 @@ class MonoTask(AdapterTask):
         truth = (log_depth - log_depth.nanmean((2, 3), keepdim=True)).exp() * NOMINAL_DEPTH_M
         # A teacher's depth is smooth, and must not teach that real tissue has no folds.
         fine_truth = torch.where(own_part(self._is_measured), truth, torch.nan)
-        return mask_loss(logits, instruments) + pixel_loss(depth, truth) + gradient_loss(depth, fine_truth)
+        # An instrument's depth is partly a guess, and its large errors would drown the tissue's.
+        tissue_truth = torch.where(F.max_pool2d(instruments, 2) < 0.1, truth, torch.nan)
+        depth_loss = pixel_loss(depth, truth) + pixel_loss(depth, tissue_truth)
+        return mask_loss(logits, instruments) + depth_loss + gradient_loss(depth, fine_truth)
 
     def validate(self) -> Validation:
         self.network.encoder.resize(self.config.input_px)
