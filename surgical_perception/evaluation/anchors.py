@@ -32,7 +32,7 @@ class ReturnScore:
 
 def score_against_truth(follow: Follower, video: WarpedVideo) -> TruthScore:
     frames = [image * np.uint8(index not in _BLACKOUT) for index, image in enumerate(video)]
-    origins = _grid(frames[0].shape)
+    origins = anchor_grid(frames[0].shape)
     origins = origins[_at(video.cover(0), origins) == 0]
     rows = []
     for index, (points, visible) in enumerate(follow(frames, origins), start=1):
@@ -49,7 +49,7 @@ def score_against_truth(follow: Follower, video: WarpedVideo) -> TruthScore:
 
 def score_return(follow: Follower, frames: Sequence[np.ndarray]) -> ReturnScore:
     """A fresh follower takes the result back. Points that were refused count as lost."""
-    origins = _grid(frames[0].shape)
+    origins = anchor_grid(frames[0].shape)
     *_, (there, _visible) = follow(frames, origins)
     *_, (back, _visible) = follow(frames[::-1], there)
     return ReturnScore(float(np.mean(np.hypot(*(back - origins).T) < _RETURNED_PX)))
@@ -94,13 +94,12 @@ def _is_taken(pipeline: Pipeline, point: np.ndarray) -> bool:
         return False
 
 
-def _grid(shape: tuple[int, ...]) -> np.ndarray:
+def anchor_grid(shape: tuple[int, ...]) -> np.ndarray:
     x, y = (np.linspace(0.2, 0.8, 8) * side for side in shape[1::-1])
     return np.dstack(np.meshgrid(x, y)).reshape(-1, 2).astype(np.float32)
 
 
 def _at(plane: np.ndarray, points: np.ndarray) -> np.ndarray:
     """1 outside."""
-    return cv2.remap(plane, np.nan_to_num(points, nan=-9)[None], None, cv2.INTER_LINEAR, borderValue=(1, 1))[
-        0
-    ]
+    places = np.nan_to_num(points, nan=-9)[None]
+    return cv2.remap(plane, places, None, cv2.INTER_LINEAR, borderValue=(1, 1))[0]

@@ -6,11 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
+from surgical_perception.evaluation.anchors import anchor_grid
 from surgical_perception.perception.pipeline import Pipeline
 from surgical_perception.sources.frame import Frame
 from surgical_perception.sources.rendered_operation import RenderedOperation
 
-_SIDE = 8
 _DISTANCES_MM = (18, 22)
 
 
@@ -31,8 +31,7 @@ def score_metres(pipeline: Pipeline, scene: RenderedOperation, frames: Iterable[
     pipeline.calibration = scene.rig
     pipeline.remove_anchors()
     pipeline.reset()
-    x, y = (np.linspace(0.2, 0.8, _SIDE) * side for side in (scene.rig.width, scene.rig.height))
-    pixels = np.dstack(np.meshgrid(x, y)).reshape(-1, 2)
+    pixels = anchor_grid((scene.rig.height, scene.rig.width))
     pixels = pixels[scene.locate(0, scene.pin(0, pixels)).visible]
     pins, pairs = scene.pin(0, pixels), np.array(list(combinations(range(len(pixels)), 2))).T
     seen_mm, hidden_mm, distance_shares, called = [], [], [], []

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from surgical_perception import Pipeline, UserError
 from surgical_perception.evaluation.warped_video import WarpedVideo
+from surgical_perception.perception.anchors.keyframe import Found, Keyframe
 from surgical_perception.perception.anchors.local_fit import fit_locally
 
 POINTS = np.float32([[100, 60], [60, 150], [150, 100], [230, 40]])
@@ -137,7 +138,27 @@ def test_an_affine_motion_is_carried_exactly(seed):
     random = np.random.default_rng(seed)
     affine, places, points = random.normal(size=(2, 3)), *random.uniform(0, 640, (2, 40, 2))
     values, truth = (x @ affine[:, :2].T + affine[:, 2] for x in (places, points))
-    np.testing.assert_allclose(fit_locally(places, values, points), truth, atol=1e-4)
+    fitted = fit_locally(places, values, points)
+    np.testing.assert_allclose(fitted.values, truth, atol=1e-4)
+    assert fitted.doubts.max() < 1e-4
+
+
+def test_doubt_grows_with_the_gap_to_what_is_known():
+    places = np.mgrid[0:100:10, 0:100:10].reshape(2, -1).T.astype(float)
+    bent = places + 5 * np.sin(places / 15)
+    near, far = fit_locally(places, bent, np.array([[50.0, 50], [400, 50]])).doubts
+    assert far > 5 * near > 0
+
+
+def test_a_poor_match_with_an_old_keyframe_does_not_move_a_well_carried_one(pipeline, tissue, monkeypatch):
+    pipeline(tissue)
+    pipeline.add_anchors(POINTS)
+    guessed = Found(POINTS + 20, chances=np.zeros(4), doubts_px=np.full(4, 15.0))
+    monkeypatch.setattr(Keyframe, "find", lambda *_: guessed)
+    for _ in range(5):
+        anchors = pipeline(tissue).anchors
+    assert not anchors.visible.any()
+    np.testing.assert_allclose(anchors.points, POINTS, atol=0.5)
 
 
 def test_the_warp_has_an_inverse(tissue):

@@ -25,6 +25,7 @@ _KEYFRAME_GAP = 8  # frames, at least
 _FADING_CHANCE, _FADING_SHARE = 0.97, 0.25
 _ADOPTED_CHANCE = 0.5
 _NEVER = 10**6
+_STEP_DOUBT_PX, _LOST_PX = 0.05, 1000  # what a frame adds at least, and the doubt without tracks
 
 
 class AnchorFollower:
@@ -37,7 +38,7 @@ class AnchorFollower:
         self._points = np.zeros((MAX_ANCHORS, 2), np.float32)
         self._chances = np.zeros(MAX_ANCHORS, np.float32)
         self._unseen = np.zeros(MAX_ANCHORS, int)  # frames since a keyframe found it
-        self._seen_by = np.zeros(MAX_ANCHORS, int)  # that keyframe's number
+        self._doubts_px = np.zeros(MAX_ANCHORS)  # how far off it may be
         self._relief = np.ones(MAX_ANCHORS)  # its depth over that of the tracks around it
         self._keyframes: list[Keyframe] = []  # the oldest first
         self._history: deque[Sight] = deque(maxlen=ANCHOR_HISTORY)
@@ -66,11 +67,11 @@ class AnchorFollower:
         self._last_id, self._last_outline = self._last_id + len(slots), self._last_outline + outline
         self._outlines[slots], self._points[slots] = self._last_outline * outline, points
         self._unseen[slots] = np.where((cover > 0) & (frames_ago == 0), 0, _NEVER)
-        self._seen_by[slots] = number
+        self._doubts_px[slots] = _LOST_PX if frames_ago else 0
         self._chances[slots], self._relief[slots] = 1, 1
         keyframe = next((x for x in self._keyframes if x.number == number), None)
         keyframe = keyframe or self._new_keyframe(sight, number)
-        keyframe.points[slots], keyframe.shows[slots] = points, cover > 0
+        keyframe.points[slots], keyframe.doubts_px[slots], keyframe.shows[slots] = points, 0, cover > 0
         self._forget_a_keyframe()
         return self._ids[slots]
 
@@ -110,10 +111,11 @@ class AnchorFollower:
         old = (tracks.ages > 0) & now.is_clear(self._inward(tracks.points))
         self._unseen[slots] += 1
         if np.count_nonzero(old) < _MIN_TRACKS:
-            self._unseen[slots] = _NEVER
+            self._unseen[slots], self._doubts_px[slots] = _NEVER, _LOST_PX
             return
         before, after = self._inward(tracks.points_prev[old]), self._inward(tracks.points[old])
-        self._points[slots] = fit_locally(before, after, self._points[slots])
+        self._points[slots], doubts_px = fit_locally(before, after, self._points[slots])
+        self._doubts_px[slots] += doubts_px + _STEP_DOUBT_PX
         step = fit_affine(before, after)
         for keyframe in self._keyframes:
             keyframe.to_now = step @ keyframe.to_now
@@ -121,8 +123,9 @@ class AnchorFollower:
     def _correct(self, now: Sight, slots: np.ndarray) -> None:
         """The newest keyframe looks most alike, and the older ones hold the least drift. They take turns."""
         *older, keyframe = self._keyframes
-        if older and self._number % 2:
-            is_firsts_turn = self._number % 4 == 1 and not older[0].misses
+        turn = self._number - self._keyframes[0].number
+        if older and turn % 2:
+            is_firsts_turn = turn % 4 == 1 and not older[0].misses
             keyframe = older[0] if is_firsts_turn else min(older, key=lambda x: x.tried_at)
         keyframe.tried_at = self._number
         slots = slots[np.isfinite(keyframe.points[slots, 0])]
@@ -137,14 +140,20 @@ class AnchorFollower:
         self._unseen[unknown], self._chances[unknown] = 0, _ADOPTED_CHANCE
 
     def _take(self, found: Found, keyframe: Keyframe, slots: np.ndarray) -> None:
-        seen, error = found.chances > 0, found.points - self._points[slots]
-        for later in self._keyframes:  # Its drift has come to light, so it is taken out.
-            if later.number > keyframe.number:
-                drifted = seen & (self._seen_by[slots] == later.number) & (self._unseen[slots] <= 1)
-                later.points[slots[drifted]] += error[drifted] @ np.linalg.inv(later.to_now[:2, :2]).T
-        moves = seen | (self._unseen[slots] > _TRUSTED_FRAMES)
-        self._points[slots[moves]] = found.points[moves]
-        self._unseen[slots[seen]], self._seen_by[slots[seen]] = 0, keyframe.number
+        """Of the carried place and the keyframe's, the one in less doubt counts for more."""
+        carried_px, error = self._doubts_px[slots], found.points - self._points[slots]
+        found_px = keyframe.doubts_px[slots] + found.doubts_px
+        # Where the keyframe's own drift comes to light, it is taken out.
+        mended_px = carried_px + found.doubts_px
+        drifted = mended_px < keyframe.doubts_px[slots]
+        keyframe.points[slots[drifted]] -= error[drifted] @ np.linalg.inv(keyframe.to_now[:2, :2]).T
+        keyframe.doubts_px[slots[drifted]] = mended_px[drifted]
+
+        share = ~drifted / (1 + (found_px / carried_px) ** 4)
+        self._points[slots] += share[:, None] * error
+        self._doubts_px[slots] += share * (found_px - carried_px)
+        seen = found.chances > 0
+        self._unseen[slots[seen]] = 0
         self._chances[slots[seen]] = found.chances[seen]
 
     def _keep_if_new(self, now: Sight, slots: np.ndarray) -> None:
@@ -161,10 +170,8 @@ class AnchorFollower:
         keyframe = Keyframe(sight, number)
         if number == self._number:
             used = self._ids > 0
-            keyframe.points[used], keyframe.shows = (
-                self._points[used],
-                used & (self._unseen <= _TRUSTED_FRAMES),
-            )
+            keyframe.points[used], keyframe.doubts_px[used] = self._points[used], self._doubts_px[used]
+            keyframe.shows = used & (self._unseen <= _TRUSTED_FRAMES)
         self._keyframes = sorted([*self._keyframes, keyframe], key=lambda x: x.number)
         return keyframe
 
@@ -183,9 +190,8 @@ class AnchorFollower:
         is_lost = all(keyframe.misses for keyframe in self._keyframes)
         if is_lost or np.count_nonzero(known) < _MIN_TRACKS:
             return z
-        nearness = fit_locally(
-            self._inward(tracks.points[known]), 1 / tracks.xyz[known, 2:], self._points[slots]
-        )
+        places = self._inward(tracks.points[known])
+        nearness = fit_locally(places, 1 / tracks.xyz[known, 2:], self._points[slots]).values
         around = 1 / np.where(nearness[:, 0] > 0, nearness[:, 0], np.nan)
         self._relief[slots] = np.where(np.isfinite(z * around), z / around, self._relief[slots])
         return np.where(np.isfinite(z), z, self._relief[slots] * around)

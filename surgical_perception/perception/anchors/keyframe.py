@@ -18,6 +18,8 @@ _MATCH_PX = 256
 _SURE_LOGIT, _BEYOND_DOUBT_LOGIT = 2.0, 4.0
 _MIN_LIKENESS = 0.45  # The network alone may see through a small cover, by the tissue around it.
 _GRID_PX, _MIN_MATCHES = 24, 15
+_MATCH_DOUBT_PX = 0.5
+_GUESS_DOUBT = 2  # Where the matcher does not know a point again, the tissue has changed more than elsewhere.
 _MAX_ODD_PX = 7.0  # from where the tissue around it would be
 
 
@@ -42,6 +44,7 @@ class Found(NamedTuple):
 
     points: np.ndarray
     chances: np.ndarray  # 0 where it was not seen itself, but placed by the tissue around it
+    doubts_px: np.ndarray  # of this match alone
 
 
 @dataclass(eq=False)
@@ -51,6 +54,7 @@ class Keyframe:
 
     def __post_init__(self) -> None:
         self.points = np.full((MAX_ANCHORS, 2), np.nan, np.float32)  # by slot
+        self.doubts_px = np.zeros(MAX_ANCHORS)  # how far off they may be
         self.shows = np.zeros(MAX_ANCHORS, bool)  # The others were hidden, or came later.
         self.to_now = np.eye(3)  # roughly
         self.misses, self.tried_at = 0, -1
@@ -79,14 +83,15 @@ class Keyframe:
             return None
         self.misses, self.to_now = 0, fit_affine(origins[matched], ends[matched])
 
-        points = fit_locally(origins[matched], ends[matched], self.points[slots]).astype(np.float32)
+        points, doubts_px = fit_locally(origins[matched], ends[matched], self.points[slots])
         starts, ends, logits, sure = (x[len(places) :] for x in (starts, ends, rows[:, 2], sure))
         seen = sure & self.shows[slots] & (np.hypot(*(ends - points).T) < _MAX_ODD_PX)
         if seen.any():
             alike = likeness(without_light(turned), starts[seen], without_light(now.grey), ends[seen])
             seen[seen] = (alike > _MIN_LIKENESS) | (logits[seen] > _BEYOND_DOUBT_LOGIT)
             points[seen] = ends[seen]
-        return Found(points, seen / (1 + np.exp(-logits.clip(0))))
+        doubts_px = _MATCH_DOUBT_PX + np.where(seen, 0, _GUESS_DOUBT * doubts_px)
+        return Found(points, seen / (1 + np.exp(-logits.clip(0))), doubts_px)
 
     def _guess(self, centre: np.ndarray) -> np.ndarray:
         """The network bears shifts, but little roll. Once lost, the scope may come back with any."""
