@@ -1,4 +1,4 @@
-"""Whether small patches of two views show the same tissue."""
+"""Compares small patches of two views: where they fit best, and whether they show the same tissue."""
 
 import cv2
 import numpy as np
@@ -14,6 +14,23 @@ def without_light(grey: np.ndarray) -> np.ndarray:
 def likeness(a: np.ndarray, points_a: np.ndarray, b: np.ndarray, points_b: np.ndarray) -> np.ndarray:
     """The correlation around each pair of points (N, 2), in two views that are `without_light`."""
     return (_patches(a, points_a) * _patches(b, points_b)).sum(1)
+
+
+def aligned(
+    a: np.ndarray, points_a: np.ndarray, b: np.ndarray, guesses_b: np.ndarray, patch_px: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points in b by Lucas-Kanade, from guesses that are near, and which of them it could solve for."""
+    points_b, status, _ = cv2.calcOpticalFlowPyrLK(
+        a,
+        b,
+        points_a,
+        guesses_b.copy(),
+        winSize=(patch_px, patch_px),
+        maxLevel=0,
+        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.02),
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+    )
+    return points_b, status[:, 0] > 0
 
 
 def _patches(detail: np.ndarray, points: np.ndarray) -> np.ndarray:

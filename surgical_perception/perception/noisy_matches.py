@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from surgical_perception.perception.homographies import scaling, through
+from surgical_perception.perception.likeness import aligned
 
 _HEAVY_NOISE = 6.0  # grey levels
 _PATCH_PX, _MOST_MOVED_PX = 27, 2.0
@@ -23,17 +24,8 @@ def refined_if_noisy(
     warp = scaling(images[1].shape, size) @ to_b
     b = cv2.warpPerspective(b, warp, size[::-1], flags=cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC)
     ends = through(np.linalg.inv(to_b), rows[:, 2:4])
-    found, status, _ = cv2.calcOpticalFlowPyrLK(
-        _detail(a),
-        _detail(b),
-        through(inward, rows[:, :2]),
-        ends.copy(),
-        winSize=(_PATCH_PX, _PATCH_PX),
-        maxLevel=0,
-        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.03),
-        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-    )
-    holds = (status[:, 0] > 0) & (np.hypot(*(found - ends).T) < _MOST_MOVED_PX)
+    found, holds = aligned(_detail(a), through(inward, rows[:, :2]), _detail(b), ends, _PATCH_PX)
+    holds &= np.hypot(*(found - ends).T) < _MOST_MOVED_PX
     return through(to_b, np.where(holds[:, None], found, ends))
 
 

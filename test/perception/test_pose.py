@@ -1,5 +1,7 @@
 """The pose on simulated tracks, on rendered images and on real ones."""
 
+from itertools import islice
+
 import cv2
 import numpy as np
 import pytest
@@ -65,6 +67,15 @@ def test_tissue_that_moves_every_way_gives_no_pose(odometry):
     assert all(pose is None and problem for pose, _, problem in estimates[1:])
 
 
+def test_a_beat_that_is_nearly_rigid_gives_no_pose_nor_does_the_rest_after_it(odometry):
+    def beating(points, index):
+        wave = 0.00015 * np.sin(400 * points[:, [1, 0, 0]] + [0, 1, 2])
+        return points + (np.array([0.002, 0, 0]) + wave) * (index % 12 in range(1, 7))
+
+    estimates = [odometry.update(x, ALL_TISSUE) for x, _ in simulated.simulate(12, tissue=beating)]
+    assert [x.pose for x in estimates[1:]] == [None] * 11
+
+
 def test_a_near_thing_that_the_mask_missed_never_gives_the_pose(odometry):
     for tracks, truth in simulated.simulate(20, simulated.circling, simulated.passing_in_front):
         pose = odometry.update(tracks, ALL_TISSUE).pose
@@ -117,6 +128,15 @@ def test_a_real_pair_tilts_behind_a_real_instrument(data, pipeline, cover, least
     posed = [(pose, x.pose) for x in frames if (pose := pipeline(x.image, x.right).pose) is not None]
     assert len(posed) >= least_posed
     assert all(max(error_of(pose, np.linalg.inv(posed[0][1]) @ truth)) < 0.15 for pose, truth in posed)
+
+
+def test_a_real_beating_heart_does_not_move_a_still_camera(data, pipeline):
+    camera = {"calibration": data / "stereo/hamlyn_heart", "rectification": "skip"}
+    source = open_source(data / "stereo_video/hamlyn_heart", stereo=True, **camera)
+    pipeline.calibration = source.first.rig
+    pipeline.reset()
+    origin, *poses = (pipeline(x.image, x.right).pose for x in islice(source, 102, 110))
+    assert all(pose is None or error_of(pose, origin)[0] < 0.5 for pose in poses)
 
 
 @pytest.mark.parametrize("seed", range(6))

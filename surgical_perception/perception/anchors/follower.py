@@ -12,9 +12,10 @@ from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.limits import ANCHOR_HISTORY, FINE_PX, MAX_ANCHORS
 from surgical_perception.camera.working_size import working_size
 from surgical_perception.errors import UserError
-from surgical_perception.perception.anchors.keyframe import Found, Keyframe, Sight
+from surgical_perception.perception.anchors.keyframe import Found, Keyframe
 from surgical_perception.perception.anchors.local_fit import fit_affine, fit_locally
 from surgical_perception.perception.anchors.result import Anchors, depth_at, lifted
+from surgical_perception.perception.sight import Sight, cover_at
 from surgical_perception.perception.track_table import Tracks
 from surgical_perception.runtime.runner import Runner
 
@@ -52,7 +53,7 @@ class AnchorFollower:
         pixels = self._checked(points, outline, frames_ago)
         sight, number = self._history[-1 - frames_ago], self._number - frames_ago
         points = self._inward(pixels)
-        cover = sight.cover_at(points)
+        cover = cover_at(sight.cover, points, sight.grey.shape)
         if len(barred := pixels[cover == 0]):
             raise UserError(
                 f"the point {barred[0, 0]:g},{barred[0, 1]:g} is on the border; choose one in the picture"

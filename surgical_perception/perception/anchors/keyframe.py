@@ -11,6 +11,7 @@ from surgical_perception.camera.working_size import working_size
 from surgical_perception.perception.anchors.local_fit import fit_affine, fit_locally
 from surgical_perception.perception.homographies import through, turning
 from surgical_perception.perception.likeness import likeness, without_light
+from surgical_perception.perception.sight import Sight
 from surgical_perception.perception.stages.keyframe_flow import Views
 from surgical_perception.runtime.runner import Runner
 
@@ -21,22 +22,6 @@ _GRID_PX, _MIN_MATCHES = 24, 15
 _MATCH_DOUBT_PX = 0.5
 _GUESS_DOUBT = 2  # Where the matcher does not know a point again, the tissue has changed more than elsewhere.
 _MAX_ODD_PX = 7.0  # from where the tissue around it would be
-
-
-class Sight(NamedTuple):
-    """A frame, at the size that anchors are followed at."""
-
-    grey: np.ndarray
-    cover: np.ndarray  # int8, at any size: 1 on tissue, -1 on instruments and 0 on the border
-
-    def is_clear(self, points: np.ndarray) -> np.ndarray:
-        return self.cover_at(points) > 0
-
-    def cover_at(self, points: np.ndarray) -> np.ndarray:
-        size = np.array(self.cover.shape[::-1])
-        cells = np.floor((points + 0.5) * size / self.grey.shape[::-1]).astype(int)
-        x, y = cells.clip(0, size - 1).T
-        return ((cells >= 0) & (cells < size)).all(1) * self.cover[y, x]
 
 
 class Found(NamedTuple):

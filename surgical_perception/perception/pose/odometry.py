@@ -10,7 +10,6 @@ import numpy as np
 from surgical_perception.camera.limits import FINE_PX
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.camera.working_size import working_size
-from surgical_perception.perception.anchors.keyframe import Sight
 from surgical_perception.perception.pose.deformation import Deformation, Fit
 from surgical_perception.perception.pose.landmarks import Landmarks, Sightings
 from surgical_perception.perception.pose.place import Fix, Place
@@ -30,11 +29,15 @@ from surgical_perception.perception.pose.rigid import (
     votes_for,
     weighted_quantile,
 )
+from surgical_perception.perception.sight import Sight, cover_at
 from surgical_perception.perception.track_table import Tracks
 from surgical_perception.runtime.runner import Runner
 
 _MIN_AGREEING = 0.7  # of the votes
 _MOST_ERROR_PX = 0.9  # of the typical landmark
+# New landmarks have had no time to drift, so their error shows tissue that moves fast, as a heart does.
+_MOST_NEW_ERROR_PX, _NEW_FRAMES = 0.4, 10
+_WARY_FRAMES = 8  # longer than a heart rests between beats
 _BACKGROUND = 0.75  # A pose is not found again by things that are nearer than this share of the far tissue.
 # Each frame adds drift: a share of its fit's covariance, and multiples of how far the tissue has moved.
 _DRIFT_SHARE, _BY_EXPLAINED, _BY_UNEXPLAINED = 0.15, 5.0, 25.0
@@ -68,6 +71,7 @@ class Odometry:
         self._drift = np.zeros((6, 6))  # the covariance of the landmarks as a whole, in the origin's frame
         self._places = Places()
         self._number = self._next_check = self._searches = 0
+        self._wary_frames = 0  # Tissue that was restless must keep calm for so many more.
 
     def update(self, tracks: Tracks, cover: np.ndarray) -> Estimate:
         """`cover`, of any size, is 1 on tissue, -1 on instruments and 0 on the border."""
@@ -91,9 +95,7 @@ class Odometry:
             noise = np.eye(6) * 1e-12
         elif fit := self._follow(sightings, depth):
             noise, self._searches = fit.covariance, 0
-            if fit.typical_px > _MOST_ERROR_PX:
-                problem = _RESTLESS
-            elif spread(fit.if_rigid) > _MOST_NOISE * depth:
+            if spread(fit.if_rigid) > _MOST_NOISE * depth:
                 problem = _NO_TISSUE
         elif fix := self._search(sight, 1 / nearness):
             noise = fix.covariance
@@ -107,7 +109,7 @@ class Odometry:
         covariance = noise + carried(self._to_camera, self._drift)
         if is_covered and spread(covariance) > _MOST_DOUBT_IF_COVERED * depth:
             return Estimate(pose_problem=_COVER)
-        if spread(covariance) > _MOST_DOUBT * depth:
+        if self._wary_frames or spread(covariance) > _MOST_DOUBT * depth:
             return Estimate(pose_problem=_RESTLESS)
         if problem:
             return Estimate(pose_problem=problem)
@@ -117,10 +119,8 @@ class Odometry:
         return Estimate(pose, carried(turn, covariance))
 
     def _sightings(self, tracks: Tracks, cover: np.ndarray) -> Sightings:
-        size = np.array(cover.shape[::-1])
-        x, y = ((tracks.points + 0.5) * size / tracks.image.shape[1::-1]).astype(int).clip(0, size - 1).T
         rays = (tracks.points - self._camera[:2, 2]) / self._camera.diagonal()[:2]
-        on_tissue = cover[y, x] > 0
+        on_tissue = cover_at(cover, tracks.points, tracks.image.shape) > 0
         return Sightings(tracks.ids[on_tissue], np.vstack([rays.T, 1 / tracks.xyz[:, 2]])[:, on_tissue])
 
     def _follow(self, sightings: Sightings, depth: float) -> Fit | None:
@@ -134,8 +134,11 @@ class Odometry:
         fit = self._deformation.fit(world, seen, ~landmarks.is_parked, trust, guess)
         is_one_body = weighted_quantile(fit.errors_px, votes, _MIN_AGREEING) < AGREES_PX
         if not is_one_body or np.count_nonzero(fit.errors_px < AGREES_PX) < MIN_POINTS:
+            self._wary_frames = _WARY_FRAMES
             return self._give_up()
         landmarks.learn(seen, fit)
+        most_px = _MOST_NEW_ERROR_PX if landmarks.rows["frames"].max() < _NEW_FRAMES else _MOST_ERROR_PX
+        self._wary_frames = _WARY_FRAMES if fit.typical_px > most_px else max(self._wary_frames - 1, 0)
         self._to_camera = fit.to_camera
 
         explained_m = np.sqrt(np.square(fit.shifts).sum(0) @ trust / trust.sum())

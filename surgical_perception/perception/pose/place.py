@@ -5,10 +5,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from surgical_perception.perception.anchors.keyframe import Keyframe, Sight
+from surgical_perception.perception.anchors.keyframe import Keyframe
 from surgical_perception.perception.anchors.local_fit import fit_affine
 from surgical_perception.perception.homographies import through
-from surgical_perception.perception.likeness import likeness, without_light
+from surgical_perception.perception.likeness import aligned, likeness, without_light
 from surgical_perception.perception.pose.deformation import Deformation
 from surgical_perception.perception.pose.landmarks import Landmarks
 from surgical_perception.perception.pose.rigid import (
@@ -22,6 +22,7 @@ from surgical_perception.perception.pose.rigid import (
     votes_for,
     weighted_quantile,
 )
+from surgical_perception.perception.sight import Sight
 from surgical_perception.runtime.runner import Runner
 
 _MOST_POINTS = 240
@@ -120,14 +121,5 @@ class Place:
             return expected, np.zeros(len(then), bool)
         warped = cv2.warpPerspective(self._detail, warp, now.grey.shape[::-1], borderValue=(128,))
         starts, detail = through(warp, then), without_light(now.grey)
-        ends, status, _ = cv2.calcOpticalFlowPyrLK(
-            warped,
-            detail,
-            starts,
-            expected.copy(),
-            winSize=(_PATCH_PX, _PATCH_PX),
-            maxLevel=0,
-            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02),
-            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-        )
-        return ends, (status[:, 0] > 0) & (likeness(warped, starts, detail, ends) > _MIN_LIKENESS)
+        ends, holds = aligned(warped, starts, detail, expected, _PATCH_PX)
+        return ends, holds & (likeness(warped, starts, detail, ends) > _MIN_LIKENESS)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from surgical_perception.perception.anchors.keyframe import Sight
 from surgical_perception.perception.pose.place import Place
 from surgical_perception.perception.pose.rigid import carried, spread
+from surgical_perception.perception.sight import Sight
 
 _MOST = 12
 _MIN_OVERLAP = 0.4
