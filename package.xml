@@ -2,7 +2,7 @@
 <package format="3">
   <name>surgical_perception</name>
   <version>0.1.0</version>
-  <description>Depth and matched features from endoscope images. Research software, not a medical device.</description>
+  <description>Depth, tracks, masks and pose from endoscope images. Research software, not a medical device.</description>
   <maintainer email="maintainers@users.noreply.surgicalperception.example">Surgicalperception maintainers</maintainer>
 
   <!-- The code. -->

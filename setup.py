@@ -10,6 +10,8 @@ SOURCE = Path(__file__).resolve().parent  # --symlink-install runs a link to thi
 MANIFEST = ElementTree.parse(SOURCE / "package.xml").getroot()
 NAME = "surgical_perception"
 SHARE = f"share/{NAME}"
+EXPORT = ["onnxruntime", "onnxscript"]
+BENCHMARK = ["evo>=1.28", "transformers>=4.40"]
 
 setup(
     name=NAME,
@@ -49,20 +51,9 @@ setup(
             "open3d-cpu>=0.19; platform_machine == 'x86_64'",
             "open3d>=0.19; platform_machine != 'x86_64'",
         ],
-        "export": ["onnxruntime", "onnxscript"],
-        "benchmark": ["evo>=1.28", "transformers>=4.40"],
-        "test": [
-            "cv-bridge",
-            "evo>=1.28",
-            "hypothesis",
-            "mcap",
-            "onnxruntime",
-            "onnxscript",
-            "psutil",
-            "pytest",
-            "pytest-xdist",
-            "transformers>=4.40",
-        ],
+        "export": EXPORT,
+        "benchmark": BENCHMARK,
+        "test": [*EXPORT, *BENCHMARK, "cv-bridge", "hypothesis", "mcap", "psutil", "pytest", "pytest-xdist"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
     },
 )

@@ -1,4 +1,4 @@
-"""Depth and matched features from endoscope images. Importing this needs no ROS."""
+"""Depth, tracks, masks and pose from endoscope images. Importing this needs no ROS."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

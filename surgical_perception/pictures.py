@@ -60,21 +60,22 @@ def depth_limits(depth: np.ndarray) -> tuple[float, float]:
     return float(near), float(max(far, 1.05 * near))
 
 
+def _line_px(image: np.ndarray) -> int:
+    return 2 + max(image.shape) // 800
+
+
 def outline_mask(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     outlines, _ = cv2.findContours((mask > 0).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.drawContours(image.copy(), outlines, -1, (0, 220, 255), 2 + max(image.shape) // 800)
+    return cv2.drawContours(image.copy(), outlines, -1, (0, 220, 255), _line_px(image))
 
 
 def draw_tracks(
     image: np.ndarray, points: np.ndarray, points_prev: np.ndarray, ages: np.ndarray
 ) -> np.ndarray:
     """Each track as a dot with its last step: white when new, then yellow, and green after ten frames."""
-    picture, thickness = image.copy(), 2 + max(image.shape) // 800
-    steps = (
-        np.stack([np.where(np.isnan(points_prev), points, points_prev), points], axis=1)
-        .round()
-        .astype(np.int32)
-    )
+    picture, thickness = image.copy(), _line_px(image)
+    starts = np.where(np.isnan(points_prev), points, points_prev)
+    steps = np.stack([starts, points], axis=1).round().astype(np.int32)
     for colour, chosen in (
         ((255, 255, 255), ages == 0),
         ((255, 230, 0), ages > 0),
@@ -91,10 +92,10 @@ def draw_anchors(
     outlines: np.ndarray,
     in_front: np.ndarray | None,
 ) -> np.ndarray:
-    """Green where seen and orange where only carried along. What the mask `in_front` holds covers them."""
-    picture, thickness = image.copy(), 2 + max(image.shape) // 800
+    """Visible anchors are green and hidden ones orange. Nothing is drawn inside the mask `in_front`."""
+    picture, thickness = image.copy(), _line_px(image)
     rounded = points.clip(-1e4, 2e4).round().astype(np.int32)
-    ends = np.arange(len(points))
+    ends = np.arange(len(points))  # A point's line ends on itself, and an outline's on its next point.
     for outline in set(outlines.tolist()) - {0}:
         ends[outlines == outline] = np.roll(ends[outlines == outline], -1)
     steps = np.stack([rounded, rounded[ends]], axis=1)
@@ -107,7 +108,7 @@ def draw_anchors(
 
 def draw_matches(a: np.ndarray, b: np.ndarray, points_a: np.ndarray, points_b: np.ndarray) -> np.ndarray:
     """The images side by side. Partners share a colour, and lines join a few of them."""
-    picture, thickness = side_by_side(a, b), 2 + max(a.shape) // 800
+    picture, thickness = side_by_side(a, b), _line_px(a)
     points_b = (points_b + 0.5) * len(a) / len(b) - 0.5 + (a.shape[1], 0)
     for index, (start, end) in enumerate(np.stack([points_a, points_b], axis=1).round().astype(int).tolist()):
         x, y = start[0] / a.shape[1], start[1] / len(a)

@@ -1,7 +1,9 @@
-"""YAML from users' files: it runs no code, hides no value and cannot grow much beyond its text."""
+"""Reads users' YAML. It runs no code, and refuses a key given twice and aliases that expand without end."""
 
+import json
 import re
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -25,9 +27,20 @@ for _tag, _like in (("opencv-matrix", "map"), ("opencv-nd-matrix", "map"), ("pyt
     )
 
 
-def parse_yaml(text: str | bytes) -> Any:
-    if len(text) > MAX_TEXT_BYTES:
+def decode_text(content: bytes) -> str:
+    """UTF-8, 16 or 32. Text that was copied from a web page has no-break spaces for plain ones."""
+    return content.decode(json.detect_encoding(content), errors="replace").replace("\u00a0", " ")
+
+
+def read_yaml(file: Path) -> Any:
+    with file.open("rb") as stream:
+        content = stream.read(MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
         raise UserError(f"it is over {MAX_TEXT_BYTES >> 20} MB")
+    return parse_yaml(decode_text(content))
+
+
+def parse_yaml(text: str) -> Any:
     try:
         loader = _Loader(text)
         root = loader.get_single_node()

@@ -55,7 +55,7 @@ def test_a_file_or_its_folder_loads(file, encoding):
         ("plumb_bob", "double_sphere", "must be one of plumb_bob"),
         ("plumb_bob", "equidistant", "must be 4 numbers, not 5"),
         ("camera_name: left", "image_width: 320", "image_width is given twice"),
-        (YAML, "", "no camera matrix"),
+        (YAML, "notes", "no camera matrix"),
         (YAML, "{[", "line 1"),
     ],
     ids=lambda value: value[:20],

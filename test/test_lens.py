@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -32,8 +30,3 @@ def test_nothing_is_kept_beyond_a_rational_lenss_thin_fold():
     pixels = rectification_map(replace(CAMERA, D=D, distortion_model="rational_polynomial"))
     radius = np.hypot(*np.meshgrid(np.arange(640) - 320, np.arange(512) - 256))
     assert (pixels[radius > 202] < 0).all() and (pixels[radius < 185] > 0).all()
-
-
-def test_it_loads_no_torch():
-    code = "import sys, surgical_perception.sources.truth; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

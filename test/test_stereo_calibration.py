@@ -139,7 +139,7 @@ def test_what_is_no_calibration_is_named(tmp_path):
     with pytest.raises(UserError, match="No such file"):
         StereoCalibration.load(tmp_path / "absent")
     for content, words in {
-        b"": "no camera matrix",
+        b"": "it is empty",
         b"\xff\x00": "no camera matrix",
         b"%YAML:1.0\n---\nM1: [1, 2": "OpenCV cannot read it",
     }.items():

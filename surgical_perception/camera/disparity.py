@@ -14,7 +14,7 @@ def depth_from_disparity(rig: StereoCalibration, disparity: np.ndarray) -> np.nd
 
 
 def relative_depth(rig: StereoCalibration, disparity: np.ndarray, vertical_px: float) -> np.ndarray:
-    """The scene's shape by a calibration that is in doubt, at the scale of the monocular model's depth."""
+    """Depth of unknown scale, for a calibration that is in doubt. Its median is `NOMINAL_DEPTH_M`."""
     parallax = disparity - np.float32(rig.disparity_at_infinity_px)
     sample = parallax[::8, ::8]
     if not np.isfinite(sample).any():

@@ -17,7 +17,8 @@ _SMALLEST_DETAIL = 0.45  # Grey levels RMS, after the noise's share is taken off
 def field_mask(images: Tensor, speckle_counts: bool = False) -> Tensor:
     """Whole images as RGB in 0..1 (B, 3, 128, 128), to 1 in the field and 0 elsewhere (B, 1, 128, 128).
 
-    One image cannot tell a fine speckle from a covered lens's noise. A match between two can.
+    With `speckle_counts`, a fine speckle counts as a scene. One image cannot tell that from a covered lens's
+    noise, so it is for callers that go on to match two images.
     """
     levels = images.contiguous() * 255
     # Text and logos on the border are thin, or cannot be reached from the field's core.
@@ -67,7 +68,10 @@ def _by_opencv(operation: Callable[..., object], mask: Tensor, size: int | tuple
 
 
 def _differs_from_border(levels: Tensor) -> tuple[Tensor, Tensor]:
-    """Clearly, and faintly. Its colour is that of two dark corners that agree; without such, it is black."""
+    """Two masks: where the image differs from the border's colour clearly, and where at least faintly.
+
+    The border's colour is that of two dark corners that agree. If no two do, it is black.
+    """
     ends = (slice(1, 6), slice(-6, -1))
     corners = torch.stack([levels[..., rows, columns] for rows in ends for columns in ends], dim=1)
     # Medians, because the field's edge may cross a corner.
@@ -77,14 +81,15 @@ def _differs_from_border(levels: Tensor) -> tuple[Tensor, Tensor]:
     brightness = colour.amax(2)
     is_border = (agrees.sum(2) > 1) & (brightness < _BRIGHTEST_BORDER)
     darkest = torch.where(is_border, brightness + noise, 999).argmin(1, keepdim=True)
-    border = (torch.cat([colour, noise[..., None]], dim=2) * is_border[..., None]).gather(
-        1, darkest[..., None].expand(-1, 1, 4)
-    )[:, 0, :, None, None]
-    beyond_noise = (levels - border[:, :3]).abs().amax(1, keepdim=True) - 2.5 * border[:, 3:]
+    colour_and_noise = torch.cat([colour, noise[..., None]], dim=2) * is_border[..., None]
+    border = colour_and_noise.gather(1, darkest[..., None].expand(-1, 1, 4))[:, 0, :, None, None]
+    border_colour, border_noise = border[:, :3], border[:, 3:]
+    beyond_noise = (levels - border_colour).abs().amax(1, keepdim=True) - 2.5 * border_noise
     return (beyond_noise > 5).float(), (beyond_noise > 1.5).float()
 
 
 def _between(mask: Tensor, axis: int) -> Tensor:
+    """1 from the first marked pixel to the last, along each line of that axis."""
     seen = mask.cumsum(axis)
     return ((seen > 0) & (seen - mask < mask.sum(axis, keepdim=True))).float()
 

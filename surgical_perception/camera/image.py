@@ -46,19 +46,19 @@ def grey_pixels(pixels: Tensor) -> Tensor:
 
 
 def shrink_pixels(pixels: Tensor, size: tuple[int, int]) -> Tensor:
-    """uint8 (H, W, C) to (h, w, C). Squares are averaged first, so that little is aliased, and quickly."""
+    """uint8 (H, W, C) to (h, w, C). It halves while it can, which is quick and aliases little."""
     while pixels.shape[0] >= 2 * size[0] and pixels.shape[1] >= 2 * size[1]:
         pixels = _resized(pixels, (pixels.shape[0] // 2, pixels.shape[1] // 2))
-    if pixels.shape[1] >= 2 * size[1] or pixels.shape[0] >= 2 * size[0]:
-        halved = (
-            side // 2 if side >= 2 * least else side for side, least in zip(pixels.shape, size, strict=False)
-        )
-        pixels = _resized(pixels, (next(halved), next(halved)))
+    height, width = pixels.shape[:2]
+    if height >= 2 * size[0]:
+        pixels = _resized(pixels, (height // 2, width))
+    elif width >= 2 * size[1]:
+        pixels = _resized(pixels, (height, width // 2))
     return pixels if pixels.shape[:2] == size else _resized(pixels, size)
 
 
 def _resized(pixels: Tensor, size: tuple[int, int]) -> Tensor:
-    """Bilinear, which to half the size is the mean of each square."""
+    """Bilinear. At half the size, that gives the mean of each 2x2 square."""
     if not pixels.is_cuda:
         return torch.from_numpy(cv2.resize(pixels.numpy(), size[::-1])).view(*size, -1)
     return as_pixels(F.interpolate(pixels[None].permute(0, 3, 1, 2).float(), size, mode="bilinear"))

@@ -4,7 +4,7 @@ MIN_SIDE_PX, MAX_SIDE_PX = 16, 8192
 MIN_WORKING_PX, MAX_WORKING_PX = 128, 1920
 MAX_TRACKS = 8192
 MAX_ANCHORS = 1024
-ANCHOR_HISTORY = 120  # frames that an anchor can still be set in
+ANCHOR_HISTORY = 120  # An anchor can be set in any of the last so many frames.
 
 WORKING_PX, CPU_WORKING_PX = 640, 384
 FINE_PX = 640  # The images refine the networks' answers at this size, or at a larger working size.

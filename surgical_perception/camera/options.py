@@ -40,7 +40,7 @@ class CameraOptions:
             )
 
     def crop_offsets(self, spare_x: int, spare_y: int) -> list[tuple[int, int]]:
-        """Each eye's, for images that are so much smaller than the calibrated ones."""
+        """Each eye's x and y. The spares say how much smaller the images are than the calibrated ones."""
         if self.crop.startswith("cent"):
             return [(spare_x // 2, spare_y // 2)] * 2
         numbers = [int(number) for number in self.crop.split(",")]
@@ -50,4 +50,5 @@ class CameraOptions:
 def setting(name: str, value: str) -> str:
     """How to give a setting, for a message that every interface shows."""
     flag = f"--{name.replace('_', '-')}"
-    return f"{flag if value == 'true' else f'{flag} {value}'} ({name}:={value} in ROS)"
+    typed = flag if value == "true" else f"{flag} {value}"
+    return f"{typed} ({name}:={value} in ROS)"

@@ -88,6 +88,7 @@ class Pairing(Generic[FrameT]):
         return max(by_stamp, abs(a.arrival_ns - b.arrival_ns) / self._arrivals.half_ns())
 
     def _note_times(self, own: _Eye[FrameT], other: _Eye[FrameT], new: _Waiting[FrameT]) -> int:
+        """Learns the periods. Returns how many waiting frames are given up because time jumped back."""
         last_stamp_ns, last_arrival_ns = own.last or (new.stamp_ns, new.arrival_ns)
         own.last = new.stamp_ns, new.arrival_ns
         self._stamps.note(new.stamp_ns - last_stamp_ns)

@@ -36,7 +36,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def print_means(title: str, keys: Sequence[str], scores: Mapping[Any, Sequence[Any]]) -> list[dict[str, Any]]:
-    """A row for each key, printed and returned: its dataclasses' mean fields, over those that are not NaN."""
+    """Prints and returns a row for each key: the mean of each field of its dataclasses, ignoring NaN."""
 
     def mean(values: Sequence[float]) -> float | None:
         known = [value for value in values if not math.isnan(value)]

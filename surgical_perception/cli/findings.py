@@ -22,16 +22,18 @@ class Findings:
 
     def conclude(self) -> None:
         """Raises UserError if a frame had a problem, or if none had anything to show."""
-        without = {cause: first for cause, first in self._first.items() if not first[1].allows_metres}
-        lines = [
-            f"{self._frames(cause)} of {self._source} got no {self._result}, first {name}: "
-            f"{check.problem or check.warning}"
-            for cause, (name, check) in sorted(without.items(), key=lambda entry: not entry[1][1].problem)
-        ]
-        if len(without) == len(self._first) or any(check.problem for _, check in without.values()):
-            raise UserError(". ".join(lines))
-        for line in lines:
-            print(f"warning: {line.partition(', first ')[0]}", file=sys.stderr)
+        failed = [cause for cause, (_, check) in self._first.items() if not check.allows_metres]
+        problems = [cause for cause in failed if self._first[cause][1].problem]
+        blank = [cause for cause in failed if cause not in problems]
+        if problems or len(failed) == len(self._first):
+            raise UserError(". ".join(self._explain(cause) for cause in problems + blank))
+        for cause in blank:
+            print(f"warning: {self._count(cause)}", file=sys.stderr)
 
-    def _frames(self, cause: Cause | None) -> str:
-        return "1 frame" if self._counts[cause] == 1 else f"{self._counts[cause]} frames"
+    def _explain(self, cause: Cause | None) -> str:
+        name, check = self._first[cause]
+        return f"{self._count(cause)}, first {name}: {check.problem or check.warning}"
+
+    def _count(self, cause: Cause | None) -> str:
+        frames = "1 frame" if self._counts[cause] == 1 else f"{self._counts[cause]} frames"
+        return f"{frames} of {self._source} got no {self._result}"

@@ -24,7 +24,7 @@ from surgical_perception.runtime.memory import reuse_freed_memory
 from surgical_perception.runtime.threads import spin_briefly
 
 app = typer.Typer(
-    help="Depth and matched features from endoscope images. Research software, not a medical device.",
+    help="Depth, tracks, masks and pose from endoscope images. Research software, not a medical device.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

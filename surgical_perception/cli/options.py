@@ -66,7 +66,7 @@ ModeChoice = Annotated[
 
 
 def output_name(source: str, ending: str) -> Path:
-    """In the working folder, after the source without its choice of topic."""
+    """A path in the working folder, named after the source: bag_depth for /data/bag:/rig."""
     return Path(Path(source.partition(":/")[0]).resolve().stem + ending)
 
 

@@ -49,7 +49,7 @@ def require_new_file(path: Path) -> None:
 
 @contextmanager
 def result_file(path: Path) -> Iterator[TextIO]:
-    """If bad input or Ctrl-C ends the block, what it wrote is kept, with a mark. A failed write is not."""
+    """After bad input or Ctrl-C, what was written is kept and marked. After a failed write, nothing is."""
     failure: BaseException | None = None
     with whole_file(path) as partial, partial.open("w") as file:
         try:

@@ -11,8 +11,10 @@ def eye_pairs(names: Collection[str]) -> dict[str, str]:
     """Each name of a left eye, such as left_frames or scope_L.mp4, whose right one is there too."""
     pairs = {}
     for name in names:
+        # Every "left" exchanged, and then each one alone, from the last.
         rights = [_LEFT.sub(lambda word: _RIGHT_OF[word[0]], name)]
-        rights += [name[: m.start()] + _RIGHT_OF[m[0]] + name[m.end() :] for m in _LEFT.finditer(name)][::-1]
+        for word in reversed(list(_LEFT.finditer(name))):
+            rights.append(name[: word.start()] + _RIGHT_OF[word[0]] + name[word.end() :])
         if right := next((x for x in rights if x != name and x in names), None):
             pairs[name] = right
     return pairs

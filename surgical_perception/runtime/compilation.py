@@ -88,7 +88,7 @@ class Compilation:
             yield
         except compiler.Stopped:
             self.status = "stopped"
-        except Exception as error:  # Triton needs a C compiler, for one.
+        except Exception as error:  # For example, Triton finds no C compiler.
             logging.getLogger(__name__).warning("running uncompiled, since compiling failed: %s", error)
             self.status = "failed"
 

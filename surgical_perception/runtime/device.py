@@ -70,9 +70,10 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 def in_low_precision(module: Forward, device: torch.device) -> Forward:
     dtype = fast_dtype(device)
+    is_low = dtype != torch.float32
 
     def forward(*inputs: Any) -> Any:
-        with torch.no_grad(), torch.autocast(device.type, dtype, dtype != torch.float32, cache_enabled=False):
+        with torch.no_grad(), torch.autocast(device.type, dtype, enabled=is_low, cache_enabled=False):
             return module(*inputs)
 
     return forward
@@ -81,9 +82,11 @@ def in_low_precision(module: Forward, device: torch.device) -> Forward:
 def training_precision(device: torch.device) -> torch.autocast:
     """bfloat16 where it is fast: unlike float16 it needs no loss scaling."""
     fast = (
-        torch.cuda.is_bf16_supported(False) if device.type == "cuda" else fast_dtype(device) == torch.bfloat16
+        torch.cuda.is_bf16_supported(including_emulation=False)
+        if device.type == "cuda"
+        else fast_dtype(device) == torch.bfloat16
     )
-    return torch.autocast(device.type, torch.bfloat16, fast, cache_enabled=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=fast, cache_enabled=False)
 
 
 def describe_device(device: torch.device) -> str:

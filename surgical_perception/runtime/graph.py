@@ -24,9 +24,8 @@ class Graph:
 
     def capture(self, function: Function) -> None:
         with cuda.CAPTURING:
-            function(
-                self.inputs, self.state.tensors
-            )  # Libraries choose kernels and allocate on a first call.
+            # Libraries choose kernels and allocate on a first call.
+            function(self.inputs, self.state.tensors)
             self._replay, self.result = cuda.capture(lambda: self._work(function), self._device)
         self._function = function  # The graph points to its kernels, but does not keep them loaded.
         self._replay()  # The first replay uploads the graph.

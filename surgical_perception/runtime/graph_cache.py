@@ -77,8 +77,12 @@ class GraphCache:
         statuses |= {key: entry.compilation.status for key, entry in entries.items() if entry.compilation}
         if "running" in statuses.values():
             return "running"
-        # Whatever the state, so that a restart changes nothing.
-        current = [status for key, status in statuses.items() if latest and key[:2] == latest[:2]]
+        # The state's layout is left out, so that a reset does not change the answer.
+        current = [
+            status
+            for key, status in statuses.items()
+            if latest and (key.plan, key.inputs) == (latest.plan, latest.inputs)
+        ]
         return current[-1] if current else "waiting"
 
     def wait_until_compiled(self) -> None:

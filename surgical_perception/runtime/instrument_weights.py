@@ -29,7 +29,7 @@ class InstrumentWeightsInfo:
 
 
 def adapter_digest(network: SurgicalDino) -> str:
-    """Of all that shapes the taps, but for the backbone: the input's form and the LoRA."""
+    """Covers the input's form and the LoRA. With the backbone, they decide the features that a head reads."""
     config = network.config
     digest = hashlib.sha256(
         f"{config.size} {config.input_px} {config.input_scaling} {config.normalise_taps}".encode()

@@ -37,7 +37,7 @@ class _DenseMatch(nn.Module):
 
 
 def export_depth(out: Path, weights: Path | None, backbone: str | None) -> float:
-    """Like `export_matcher`, it returns how far onnxruntime is from torch, relatively."""
+    """Like `export_matcher`, it returns the relative difference between onnxruntime and torch."""
     network, info = load_depth_network(weights, backbone)
     if info.network.size == "giant":
         raise UserError("DINOv2-giant is above the 2 GB of one ONNX file; export a smaller model")
@@ -97,10 +97,8 @@ def _export(module: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str],
     assert program is not None
     content = program.model_proto.SerializeToString()
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    theirs, ours = (
-        session.run(None, {name: value.numpy() for name, value in inputs.items()}),
-        module(*examples),
-    )
+    theirs = session.run(None, {name: value.numpy() for name, value in inputs.items()})
+    ours = module(*examples)
     pairs = zip(theirs, ours if isinstance(ours, tuple) else [ours], strict=True)
     difference = max(float(np.abs(x - y.numpy()).mean() / y.abs().mean()) for x, y in pairs)
     if not difference < _TOLERANCE:

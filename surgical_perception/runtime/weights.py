@@ -70,7 +70,7 @@ def load_depth_weights(path: str | Path) -> tuple[DepthWeightsInfo, dict[str, Te
 
 
 def with_edges_stated(record: Any) -> Any:
-    """A record of format version 1, whose `network` could have neither edges nor a size for a GPU."""
+    """Upgrades a record from format version 1, whose `network` had neither `edges` nor `gpu_input_px`."""
     if not (isinstance(record, dict) and isinstance(record.get("network"), dict)):
         return record
     return {**record, "network": {"edges": False, "gpu_input_px": None, **record["network"]}}

@@ -28,7 +28,7 @@ def save_weights(
 def load_weights(
     path: str | Path, model: str, kind: type[Record], upgrades: Sequence[Upgrade] = ()
 ) -> tuple[Record, dict[str, Tensor]]:
-    """It reads format version 1, and one more for each of the `upgrades`."""
+    """`upgrades[0]` takes the info from format version 1 to 2, `upgrades[1]` from 2 to 3, and so on."""
     versions = [str(number + 1) for number in range(len(upgrades) + 1)]
     file = Path(path).expanduser()
     fix = "give a .safetensors file from `surgical-perception train`, or none for the shipped one"

@@ -104,18 +104,13 @@ class BagSource(Recording):
             for first in islice(self._bag.records([topic]), 1):
                 stated.update(topic, first.message)
         for record in self._bag.records({*self._eyes, *self._extras}):
-            stamp_ns = stamp_ns_of(record.message.header)
             if record.topic in self._infos:
                 stated.update(record.topic, record.message)
             elif record.topic not in self._eyes:
-                truth[record.topic, stamp_ns] = record.message
+                truth[record.topic, stamp_ns_of(record.message.header)] = record.message
                 if len(truth) > 2 * MAX_WAITING:
                     del truth[next(iter(truth))]
-            elif images := (
-                pairing.add(self._eyes.index(record.topic), stamp_ns, record.time_ns, record)[0]
-                if len(self._eyes) == 2
-                else (record,)
-            ):
+            elif images := self._completed_by(record, pairing):
                 if held:
                     yield held
                 held = _Shot(images, stated.camera)
@@ -124,9 +119,17 @@ class BagSource(Recording):
         if pairing.goes_by_arrival:
             _log.warning(f"the stamps in {self._bag.path} do not advance, so eyes were paired by arrival")
 
+    def _completed_by(self, image: Record, pairing: Pairing[Record]) -> tuple[Record, ...] | None:
+        """Each eye's image, unless this one still waits for its partner."""
+        if len(self._eyes) == 1:
+            return (image,)
+        stamp_ns = stamp_ns_of(image.message.header)
+        return pairing.add(self._eyes.index(image.topic), stamp_ns, image.time_ns, image)[0]
+
     def _with_truth(self, frame: Frame, depth: Any, pose: Any) -> Frame:
         """A bag's truth is the rectified camera's, and a frame's is that of its own image."""
-        camera, depth_m = None if self._is_rectified else frame.calibration, None
+        camera = None if self._is_rectified else frame.calibration
+        depth_m = None
         if depth and self.reads_truth:
             try:
                 depth_m = depth_from_message(depth)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from surgical_perception.errors import UserError
 from surgical_perception.sources.bag_paths import METADATA, is_ros1_bag, storage_files
 from surgical_perception.sources.bag_storage import TYPES, Storage, open_storage
-from surgical_perception.yaml_text import MAX_TEXT_BYTES, parse_yaml
+from surgical_perception.yaml_text import read_yaml
 
 
 class Record(NamedTuple):
@@ -73,9 +73,7 @@ def _files_of(folder: Path) -> list[Path]:
     if not metadata.exists():
         return _unlisted_files(folder)
     try:
-        with metadata.open("rb") as file:
-            content = parse_yaml(file.read(MAX_TEXT_BYTES + 1))
-        names = content["rosbag2_bagfile_information"]["relative_file_paths"]
+        names = read_yaml(metadata)["rosbag2_bagfile_information"]["relative_file_paths"]
         files = [folder / Path(name).name for name in names]
     except (OSError, UserError) as error:
         raise UserError(f"cannot read {metadata}: {error}; or give one of the bag's files") from error

@@ -7,13 +7,12 @@ import numpy as np
 
 from surgical_perception.camera.calibration import Calibration
 from surgical_perception.camera.calibration_files import CalibrationFile, read_calibration
+from surgical_perception.camera.calibration_files.record import Size
 from surgical_perception.camera.options import CameraOptions, Packing, setting
 from surgical_perception.camera.packing import apparent_packing, eye_size, unpack
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.errors import UserError
 from surgical_perception.sources.frame import Camera, Frame
-
-Size = tuple[int, int]  # width and height
 
 GIVE_CALIBRATION = f"give {setting('calibration', 'PATH')}"
 
@@ -60,6 +59,7 @@ class CameraSetup:
             return "side_by_side"
         if not self._is_calibrated_for(eye_size("stacked", *whole), stated):
             return "none"
+        # Both have the same size. The first picture that shows which it is decides for all after it.
         if whole not in self._is_in_rows and (looks := apparent_packing(image)) != "none":
             self._is_in_rows = {whole: looks == "alternate_rows"}
         return "alternate_rows" if self._is_in_rows.get(whole) else "stacked"

@@ -56,13 +56,10 @@ def _last_number(file: Path) -> tuple[int, ...]:
 
 def _by_time(left: list[Path], right: list[Path]) -> list[tuple[Path, Path]]:
     """For names such as 1699999999.033.png, where each eye was stamped by its own process."""
-    stamps = [[re.search(r"[0-9]{9,}(\.[0-9]+)?", file.stem) for file in files] for files in (left, right)]
-    ours, theirs = (
-        sorted((float(stamp[0]), file) for stamp, file in zip(found, files, strict=True) if stamp)
-        for found, files in zip(stamps, (left, right), strict=True)
-    )
+    ours, theirs = _stamped(left), _stamped(right)
     gaps = sorted(later[0] - earlier[0] for earlier, later in pairwise(ours))
-    reach, pairs, next_right = (gaps[len(gaps) // 4] / 2 if gaps else 0), [], 0
+    reach = gaps[len(gaps) // 4] / 2 if gaps else 0  # Half a period. Lost frames lengthen some gaps.
+    pairs, next_right = [], 0
     for time, file in ours:
         while next_right < len(theirs) and theirs[next_right][0] <= time - reach:
             next_right += 1
@@ -70,6 +67,11 @@ def _by_time(left: list[Path], right: list[Path]) -> list[tuple[Path, Path]]:
             pairs.append((file, theirs[next_right][1]))
             next_right += 1
     return pairs
+
+
+def _stamped(files: list[Path]) -> list[tuple[float, Path]]:
+    stamps = {file: re.search(r"[0-9]{9,}(\.[0-9]+)?", file.stem) for file in files}
+    return sorted((float(stamp[0]), file) for file, stamp in stamps.items() if stamp)
 
 
 def note_left_out(count: int, folder: Path) -> None:

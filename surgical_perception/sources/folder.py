@@ -1,9 +1,11 @@
 """Frames from files: images or videos, of one eye or two."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
+from typing import NoReturn
 
 from surgical_perception.camera.calibration_files import holds_calibration
 from surgical_perception.errors import UserError
@@ -13,7 +15,13 @@ from surgical_perception.sources.frame import Frame, Recording
 from surgical_perception.sources.images import IMAGE_SUFFIXES, find_images, is_image_name, read_image
 from surgical_perception.sources.video import VideoSource
 
-VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm")
+VIDEO_SUFFIXES = (
+    *(".avi", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
+    *(".mts", ".mxf", ".ts", ".webm", ".wmv"),
+)
+_COVERAGE_PICTURE = "coverage.png"  # `calibrate` may have written it into the recording's folder.
+
+_log = logging.getLogger(__name__)
 
 
 def open_files(path: Path) -> Recording:
@@ -41,18 +49,28 @@ def _open_folder(folder: Path) -> Recording:
         return VideoPair(*videos[0])
     if (folder / "left").is_dir():
         return ImageFiles(list_images(folder / "left"))
-    images = find_images(folder)
-    partners = eye_pairs({file.name for file in images})
-    if 4 * len(partners) > len(images):  # left01.png beside right01.png
-        lefts = [file for file in images if file.name in partners]
-        note_left_out(len(images) - 2 * len(lefts), folder)
-        return ImageFiles(lefts, [folder / partners[file.name] for file in lefts])
+    images = [file for file in find_images(folder) if file.name != _COVERAGE_PICTURE]
     lone_videos = [entry for entry in entries.values() if _is_video(entry)]
-    return (
-        VideoSource(lone_videos[0])
-        if len(lone_videos) == 1 and not images
-        else ImageFiles(list_images(folder))
-    )
+    names = ", ".join(video.name for video in lone_videos[:6])
+    if images:
+        if lone_videos:
+            _log.warning(
+                f"{folder} holds images, so they are read and not {names}; to read a video, give its file"
+            )
+        return _open_images(folder, images)
+    if len(lone_videos) > 1:
+        raise UserError(f"{folder} holds several videos ({names}); give one, or name a pair left and right")
+    return VideoSource(lone_videos[0]) if lone_videos else ImageFiles(list_images(folder))
+
+
+def _open_images(folder: Path, images: list[Path]) -> Recording:
+    """If over half of the files come in pairs, as left01.png and right01.png, they are two eyes."""
+    partners = eye_pairs({file.name for file in images})
+    if 2 * len(partners) <= len(images) / 2:
+        return ImageFiles(images)
+    lefts = [file for file in images if file.name in partners]
+    note_left_out(len(images) - 2 * len(lefts), folder)
+    return ImageFiles(lefts, [folder / partners[file.name] for file in lefts])
 
 
 class ImageFiles(Recording):
@@ -92,10 +110,10 @@ class VideoPair(Recording):
                 self._refuse("different lengths")
             yield replace(left, right=right.image)
 
-    def _refuse(self, lengths: str) -> None:
+    def _refuse(self, lengths: str) -> NoReturn:
         raise UserError(
             f"{self._names} have {lengths}, so it is unknown which frames belong together; cut them to the "
-            "same frames, for one with `ffmpeg -i IN -vf trim=start_frame=A:end_frame=B -crf 12 OUT`"
+            "same frames with `ffmpeg -i IN -vf trim=start_frame=A:end_frame=B -crf 12 OUT`"
         )
 
 

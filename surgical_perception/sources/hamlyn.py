@@ -36,7 +36,8 @@ class HamlynSource(Recording):
     def __iter__(self) -> Iterator[Frame]:
         camera = None
         for frame in self._images:
-            camera, depth_m = camera or self._camera(*frame.image.shape[:2]), None
+            camera = camera or self._camera(*frame.image.shape[:2])
+            depth_m = None
             if self.has_truth and self.reads_truth:
                 depth_file = self._folder / "depth01" / f"{frame.name}.png"
                 depth_m = read_depth_png(depth_file, METRES_PER_MM, frame.image.shape[:2])

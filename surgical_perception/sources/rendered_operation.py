@@ -34,7 +34,7 @@ class TruePoints(NamedTuple):
 class RenderedOperation(RenderedSource):
     """The scope goes once around a loop of about 80 mm, times `reach`, while the tissue breathes once.
 
-    With `to_and_fro` all turns back half-way, so that each frame is rendered once and kept.
+    With `to_and_fro`, every motion reverses half-way, so that each frame is rendered once and kept.
     """
 
     def __init__(
@@ -76,9 +76,8 @@ class RenderedOperation(RenderedSource):
         origin, offsets = pose[None, None, :3, 3], tissue.lifted(pins) - pose[:3, 3]
         directions = F.normalize(offsets)[None]
         to_steel = self._scene.instruments.intersect(origin, directions)[0]
-        is_first = torch.minimum(to_steel, march(tissue, origin, directions))[
-            0
-        ] > _HIDDEN_SHARE * offsets.norm(dim=1)
+        to_first_hit = torch.minimum(to_steel, march(tissue, origin, directions))[0]
+        is_first = to_first_hit > _HIDDEN_SHARE * offsets.norm(dim=1)
         xyz = (offsets @ pose[:3, :3]).double().numpy() * WORKING_DISTANCE_M
         pixels = xyz @ self.calibration.K[:2].T / xyz[:, 2:]
         inside = ((pixels > -0.5) & (pixels < np.array([self.rig.width, self.rig.height]) - 0.5)).all(1)

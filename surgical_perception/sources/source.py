@@ -27,10 +27,12 @@ class Source:
             # A file that merely lies there must not keep the images from being used.
             self._setup, self._unreadable = CameraSetup(options), Camera(problem=str(error))
         self._is_given = bool(options.calibration)
+        # The first iteration goes on from this frame, so that it is not decoded twice.
         frames = self._frames()
         self.first = first = next(frames)
         self.camera, self.is_stereo = first.camera, first.right is not None
-        self._begun: tuple[bool, Iterator[Frame]] | None = recording.reads_truth, chain([first], frames)
+        self._begun: Iterator[Frame] | None = chain([first], frames)
+        self._began_with_truth = recording.reads_truth
 
     @property
     def calibration(self) -> Calibration | None:
@@ -71,7 +73,7 @@ class Source:
 
     def __iter__(self) -> Iterator[Frame]:
         begun, self._begun = self._begun, None
-        frames = begun[1] if begun and begun[0] == self.recording.reads_truth else self._frames()
+        frames = begun if begun and self._began_with_truth == self.recording.reads_truth else self._frames()
         for frame in frames:
             if len(frame.camera.eyes) < len(self.camera.eyes):
                 raise UserError(f"from frame {frame.name} on, {frame.camera.problem}")

@@ -26,7 +26,7 @@ _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg would play a text fi
 # Of other formats FFmpeg guesses the length, from the bytes that are there.
 _FORMATS_WITH_LENGTH = ("asf", "avi", "flv", "matroska", "mov", "mxf")
 _LENGTH_TOLERANCE_S = 0.5  # The last frame's duration is often not stored.
-_UNKNOWN_AVI_COUNT = 2**30  # FFmpeg's, when it writes to a pipe
+_UNKNOWN_AVI_COUNT = 2**30  # The frame count that FFmpeg states when it writes to a pipe.
 
 
 class VideoSource(Recording):
@@ -38,9 +38,7 @@ class VideoSource(Recording):
             # A raw stream's average is FFmpeg's default, whereas the guess is from the codec's header.
             rate = (_states_length(container) and stream.average_rate) or stream.guessed_rate
             if not rate:
-                raise UserError(
-                    f"the video {path} states no frame rate; encode it again, with ffmpeg for one"
-                )
+                raise UserError(f"the video {path} states no frame rate; encode it again with ffmpeg")
             self.rate_hz = float(rate)
             self.frame_count = _stated_count(container, stream, self.rate_hz) or None
 
@@ -157,7 +155,7 @@ def _ends_early(container: InputContainer, stream: VideoStream, end_s: float, ra
 
 def _stated_count(container: InputContainer, stream: VideoStream, rate_hz: float) -> int:
     """0 if it is unknown."""
-    if _format_of(container) == "mov" and stream.frames:  # which counts those that an edit list hides
+    if _format_of(container) == "mov" and stream.frames:  # That count includes frames that an edit hides.
         return sum(not entry.is_discard for entry in stream.index_entries)
     # Matroska has the pictures' own length only as a tag.
     if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):

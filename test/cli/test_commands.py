@@ -23,9 +23,15 @@ def folder(tmp_path_factory):
     return folder
 
 
-def test_help_does_not_load_torch():
-    code = "import sys, surgical_perception.cli.main; sys.exit('torch' in sys.modules)"
+def test_help_and_the_sources_do_not_load_torch():
+    modules = "surgical_perception.cli.main, surgical_perception.sources.truth"
+    code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_bad_input_ends_the_process_with_one_line(tmp_path):
+    message = run_process("convert", tmp_path / "absent", tmp_path / "bag", status=1)
+    assert re.fullmatch(r"error: the source .* does not exist; .*\n", message)
 
 
 def test_a_pipeline_on_the_cpu_does_not_load_torch_s_compiler():
@@ -41,8 +47,7 @@ def test_depth_writes_what_python_gives_and_never_overwrites(folder, tmp_path):
     assert video.get(cv2.CAP_PROP_FRAME_COUNT) == 3
     assert np.abs(video.read()[1][:, :160].astype(int) - cv2.imread(str(folder / "000000.png"))).mean() < 6
 
-    message = run_process("depth", folder, "--out", tmp_path, status=1)
-    assert re.fullmatch(r"error: .* is not an empty folder; .*\n", message)
+    assert "is not an empty folder" in run("depth", folder, "--out", tmp_path, status=1)
 
 
 def test_training_learns_and_its_weights_load(folder, tmp_path):

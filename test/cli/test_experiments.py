@@ -8,7 +8,6 @@ import torch
 from command import run, run_process
 from data_trees import write_calibration
 from typer.main import get_command
-from typer.testing import CliRunner
 
 from surgical_perception import MonoDepth, UserError
 from surgical_perception.cli.main import app
@@ -53,10 +52,31 @@ def test_every_row_of_the_papers_tables_has_a_config():
     assert {(row["epochs"], row["batch"], row["normalise_taps"]) for row in rows} == {(50, 2, False)}
 
 
-def test_a_config_with_a_misspelt_key_is_refused(tmp_path):
-    (tmp_path / "mine.yaml").write_text("extends: paper\nlearningrate: 1e-3\n")
-    with pytest.raises(UserError, match="unknown key 'learningrate'"):
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("extends: paper\nlearningrate: 1e-3\n", "unknown key 'learningrate'"),
+        ("rank: 4\nrank: 8", "rank is given twice"),
+        ("batch-size: 4\nbatch_size: 8", "batch_size is given twice"),
+        ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "aliases"),
+    ],
+    ids=["misspelt", "twice", "spelled twice", "aliases"],
+)
+def test_a_faulty_config_is_refused(tmp_path, text, words):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(UserError, match=words):
         options_of(tmp_path / "mine.yaml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_config_is_read_as_windows_saves_it(tmp_path, encoding):
+    (tmp_path / "mine.yaml").write_text("# Zo\u00eb's\nrank: 8\n", encoding, newline="\r\n")
+    assert options_of(tmp_path / "mine.yaml")["rank"] == 8
+
+
+def test_a_config_may_be_copied_from_a_web_page(tmp_path):
+    (tmp_path / "mine.yaml").write_text("rank:\u00a08\nsize: base\n", "utf-8")
+    assert options_of(tmp_path / "mine.yaml")["rank"] == 8
 
 
 def test_the_real_split_lists_have_the_papers_sizes(data, tmp_path):
@@ -105,16 +125,8 @@ def test_stereo_is_scored_on_scareds_keyframes_and_on_serv_ct(scared_root, serv_
 def test_two_processes_train_on_scared_to_the_same_loss_as_one(scared_root, splits, tmp_path):
     options = ("--config", "paper_small", "--scared", scared_root, "--splits", splits, "--device", "cpu")
     options += ("--epochs", 8, "--batch", 2, "--learning-rate", 1e-3)
-    torchrun = (
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node",
-        "2",
-        "--master-addr",
-        "127.0.0.1",
-        "--master-port",
-        "29641",
-    )
+    torchrun = ("-m", "torch.distributed.run", "--nproc-per-node", "2")
+    torchrun += ("--master-addr", "127.0.0.1", "--master-port", "29641")
     run("train", "depth", tmp_path / "one", *options)
     run_process("train", "depth", tmp_path / "two", *options, launcher=torchrun)
     one, two = ([entry["loss"] for entry in log_of(tmp_path / name)] for name in ("one", "two"))
@@ -125,17 +137,14 @@ def test_two_processes_train_on_scared_to_the_same_loss_as_one(scared_root, spli
 
 
 @pytest.mark.parametrize("config", ["paper_self_supervised", "paper_head_only"])
-def test_the_other_kinds_of_row_run(config, scared_root, splits, tmp_path):
-    options = ("--scared", scared_root, "--splits", splits, "--size", "small", "--epochs", 2, "--batch", 1)
+def test_the_other_kinds_of_row_run_and_typed_steps_win_over_their_epochs(
+    config, scared_root, splits, tmp_path
+):
+    options = ("--scared", scared_root, "--splits", splits, "--size", "small", "--steps", 2, "--batch", 1)
     run("train", "depth", tmp_path, "--config", config, *options)
     info, tensors = load_depth_weights(tmp_path / "last.safetensors")
     assert ("self-supervised" in info.training_data) == any("lora" in name for name in tensors)
     assert info.error.abs_rel == log_of(tmp_path)[-1]["SCARED validation"]
-
-
-def test_steps_on_the_command_line_win_over_a_configs_epochs(scared_root, splits, tmp_path):
-    options = ("--scared", scared_root, "--splits", splits, "--steps", 2, "--batch", 2)
-    run("train", "depth", tmp_path, "--config", "paper_small", *options)
     assert log_of(tmp_path)[-1]["step"] == 2
 
 
@@ -160,7 +169,8 @@ def test_a_stereo_recording_teaches_metres_for_its_camera_alone(tmp_path):
     for frame in frames:
         write_image(tmp_path / f"rig/left/{frame.name}.png", frame.image)
         write_image(tmp_path / f"rig/right/{frame.name}.png", frame.right)
-    run("train", "depth", tmp_path / "run", "--stereo", tmp_path / "rig", "--steps", 32, "--batch", 2)
+    training = ("train", "depth", tmp_path / "run", "--stereo", tmp_path / "rig", "--steps", 32, "--batch", 2)
+    run(*training)
 
     model = MonoDepth(open_source(tmp_path / "rig").calibration, weights=tmp_path / "run/last.safetensors")
     result = model(frames[-1].image)
@@ -174,26 +184,12 @@ def test_a_stereo_recording_teaches_metres_for_its_camera_alone(tmp_path):
     assert not model(frames[-1].image).is_metric
 
     # A change of 1% shows only in the checkpoint; one of 10% in the weights too, as an older run needs.
-    for baseline in (2.02, 2.2):
+    for baseline, file in ((2.02, "checkpoint.pt"), (2.2, "last.safetensors")):
         write_calibration(
             tmp_path / "rig/right.yaml", replace(rig.right, P=rig.right.P * [1, 1, 1, baseline])
         )
-        again = [
-            "train",
-            "depth",
-            tmp_path / "run",
-            "--stereo",
-            tmp_path / "rig",
-            "--steps",
-            32,
-            "--batch",
-            2,
-        ]
-        with pytest.raises(
-            UserError, match="checkpoint.pt" if baseline < 2.1 else "last.safetensors"
-        ) as error:
-            CliRunner().invoke(app, list(map(str, again)), catch_exceptions=False)
-        assert "another calibration" in str(error.value)
+        message = run(*training, status=1)
+        assert "another calibration" in message and file in message
 
     for eye, other in (("left", "right"), ("right", "left")):
         shutil.copytree(tmp_path / "rig" / eye, tmp_path / "swapped" / other)

@@ -18,7 +18,7 @@ _ADD_SIZE = "add image_width and image_height"
 
 @dataclass(frozen=True)
 class CalibrationFile:
-    """`size` is one eye's width and height in the frames. It counts only where the file states none."""
+    """The methods' `size` is that of one eye's frames. It counts only where the file states none."""
 
     path: Path
     record: Record
@@ -55,7 +55,7 @@ class CalibrationFile:
             return StereoCalibration.from_extrinsics(left, right, R, T * (self._metres_per_unit() or 1))
 
     def left(self, size: Size | None = None) -> Calibration:
-        """The rig's left camera, or the only one. Of a file for each eye, the one that `path` names."""
+        """The rig's left camera, or the only one. If `path` is the right eye's own file, it is that eye."""
         record = self.record
         if record.pose is not None:
             return self.rig(size).left
@@ -72,7 +72,7 @@ class CalibrationFile:
         return [_camera(eye, eye.size or size or (0, 0), self._metres_per_unit() or 1) for eye in eyes]
 
     def _gaps(self, eyes: list[Eye], size: Size | None) -> Iterator[str]:
-        """All at once, so that one edit mends the file."""
+        """What the file must still state. All is named at once, so that one edit mends it."""
         if not all(eye.size for eye in eyes):
             if size is None:
                 yield f"it does not say what image size it is for: {_ADD_SIZE}"

@@ -22,8 +22,7 @@ _MAX_OPENINGS = 5000
 
 
 def fields_of_text(text: str) -> dict[str, Any]:
-    start = re.match(r"(?:\s|#.*)*", text)
-    body = text[start.end() if start else 0 :].expandtabs()
+    body = re.sub(r"\A(?:\s|#.*)*", "", text).expandtabs()  # without the comments at the top
     try:
         if body.startswith(("%YAML:", "<")):
             fields = _file_storage(body)
@@ -77,4 +76,6 @@ def _plain(node: cv2.FileNode) -> Any:
         return _unique([(key, _plain(node.getNode(key))) for key in node.keys()])  # noqa: SIM118
     if node.isSeq():
         return [_plain(node.at(index)) for index in range(min(node.size(), _MAX_VALUES))]
-    return int(node.real()) if node.isInt() else node.real() if node.isReal() else node.string()
+    if node.isInt():
+        return int(node.real())
+    return node.real() if node.isReal() else node.string()

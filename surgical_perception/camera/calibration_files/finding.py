@@ -38,8 +38,9 @@ def _read_folder(folder: Path) -> CalibrationFile:
     if (folder / "left.yaml").exists() or (folder / "right.yaml").exists():
         return _read_with_partner(folder / "left.yaml")
     files = [file for file in _candidates(folder) if _looks_like_calibration(file)]
-    seconds = [_partner(file, *kinds) for file in files for kinds in _PAIRS]
-    files = [file for file in files if file not in seconds]
+    # A pair counts once, by its left or intrinsics file.
+    partners = [_partner(file, *words) for file in files for words in _PAIRS]
+    files = [file for file in files if file not in partners]
     # Tools save one calibration in several forms: ost.yaml with ost.txt, or an export beside its source.
     yaml_stems = {file.stem for file in files if file.suffix in _YAML}
     files = [file for file in files if file.suffix in _YAML or file.stem not in yaml_stems]
@@ -100,12 +101,16 @@ def _partner(file: Path, own: re.Pattern[str], other: re.Pattern[str]) -> Path |
 def _paired_by_baseline(folder: Path, files: list[Path]) -> CalibrationFile | None:
     """ROS's files may be named after serial numbers, but only the right eye's has a Tx."""
     records = [_read(file) for file in files]
-    eyes = {bool(it.left.P[0, 3]): it.left for it in records if it.left.P is not None and not it.right}
-    return CalibrationFile(folder, Record(eyes[False], eyes[True])) if len(eyes) == 2 else None
+    eyes = {
+        "right" if record.left.P[0, 3] else "left": record.left
+        for record in records
+        if record.left.P is not None and not record.right
+    }
+    return CalibrationFile(folder, Record(eyes["left"], eyes["right"])) if len(eyes) == 2 else None
 
 
 def _candidates(folder: Path) -> list[Path]:
-    """Without what a recorder writes: a numbered file for every frame, or one long list of them."""
+    """Files that may be calibrations. A recorder's numbered file for each frame, or its long log, is none."""
     series: defaultdict[str, list[Path]] = defaultdict(list)
     for file in folder.glob("[!.]*"):
         name = file.name.lower()

@@ -1,6 +1,5 @@
 """Which reader a file needs. Its content decides, as labs name their files freely."""
 
-import json
 import tarfile
 import unicodedata
 import zlib
@@ -19,7 +18,7 @@ from surgical_perception.camera.calibration_files import (
 from surgical_perception.camera.calibration_files.containers import fields_of_npz, fields_of_text
 from surgical_perception.camera.calibration_files.record import Record, UnknownForm, UnreadableText
 from surgical_perception.errors import UserError
-from surgical_perception.yaml_text import MAX_TEXT_BYTES
+from surgical_perception.yaml_text import MAX_TEXT_BYTES, decode_text
 
 ARCHIVES = (".tar.gz", ".tgz", ".tar")
 _MAX_ARCHIVE_BYTES = 2 << 30  # camera_calibration puts its images before the result
@@ -50,7 +49,7 @@ def read_record(file: Path) -> Record:
 
 
 def read_fields(file: Path) -> dict[str, Any]:
-    """Of one half of a calibration."""
+    """The named values of a file that holds half a calibration, such as intrinsics.yml."""
     if file.suffix.lower() == ".npz":
         return fields_of_npz(file)
     with file.open("rb") as stream:
@@ -58,6 +57,8 @@ def read_fields(file: Path) -> dict[str, Any]:
 
 
 def _read_text(text: str) -> Record:
+    if not text.strip():
+        raise UnknownForm("it is empty; save or copy it again")
     for form in (ros_ini, endovis, stereomis, ros_echo):
         if form.recognises(text):
             record: Record = form.read(text)
@@ -75,8 +76,7 @@ def _text(stream: IO[bytes]) -> str:
             f"it is over {MAX_TEXT_BYTES >> 20} MB, far more than a calibration; give the calibration alone "
             "(of a topic, one message: echo it with --once)"
         )
-    text = content.decode(json.detect_encoding(content), errors="replace")
-    return "\n".join(unicodedata.normalize("NFKC", text).splitlines())
+    return "\n".join(unicodedata.normalize("NFKC", decode_text(content)).splitlines())
 
 
 def _read_archive(file: Path) -> Record:

@@ -122,7 +122,8 @@ def _require_enough(search: Search, varied: int, board: Board) -> None:
     if found >= MIN_VIEWS:
         raise UserError(f"the board is in {found} pairs, but in only {varied} different poses; {_RECORD}")
     cause = f"a board of {board} inner corners is whole in both eyes in {found} of {search.searched} pairs"
-    for counts, times in search.other_boards.most_common(1):
+    if search.other_boards:
+        counts, times = search.other_boards.most_common(1)[0]
         if times > found and sorted(counts) != sorted((board.columns, board.rows)):
             other = f"{counts[0]}x{counts[1]}"
             raise UserError(

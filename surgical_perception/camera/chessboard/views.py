@@ -81,7 +81,7 @@ def _one_of_each(views: list[View], board: Board, width: int) -> list[View]:
 
 
 def _stillest(pairs: Iterable[Pair], count: int | None) -> Iterator[tuple[Pair, float]]:
-    """From each stretch of the recording, the pair that moved least: two eyes are seldom taken at once."""
+    """From each stretch, the pair that moved least, since the eyes are seldom exposed at the same moment."""
     stretch = math.ceil((count or 1) / _SEARCHED_PAIRS)
     best: tuple[Pair, float] | None = None
     before, seen, given = None, 0, 0
@@ -98,7 +98,7 @@ def _stillest(pairs: Iterable[Pair], count: int | None) -> Iterator[tuple[Pair, 
         if seen >= stretch:
             yield best
             best, seen, given = None, 0, given + 1
-            if given % _SEARCHED_PAIRS == 0:  # It is longer than it said, or did not say.
+            if given % _SEARCHED_PAIRS == 0:  # The recording is longer than `count`, or has none.
                 stretch *= 10
     if best:
         yield best

@@ -7,7 +7,7 @@ from typer import Context, Option
 
 from surgical_perception.errors import UserError
 from surgical_perception.resources import share_path
-from surgical_perception.yaml_text import MAX_TEXT_BYTES, parse_yaml, require_unique
+from surgical_perception.yaml_text import read_yaml, require_unique
 
 
 def is_typed(context: Context, option: str) -> bool:
@@ -42,8 +42,7 @@ def _read_config(name: str, within: tuple[str, ...]) -> dict[str, Any]:
         )
         raise UserError(f"there is no config {name}; give a YAML file or one of {', '.join(shipped)}")
     try:
-        with file.open("rb") as stream:
-            values = parse_yaml(stream.read(MAX_TEXT_BYTES + 1))
+        values = read_yaml(file)
         if isinstance(values, dict):
             require_unique([str(key).replace("-", "_") for key in values])
     except UserError as error:

@@ -62,6 +62,17 @@ def test_a_video_gives_rgb_frames_with_their_times(tmp_path):
     np.testing.assert_allclose([frame.time_s for frame in source], np.arange(50) / 10)
 
 
+def test_a_folder_s_video_is_not_passed_over_in_silence(tmp_path, caplog):
+    write_video(tmp_path / "a.mp4", "mp4v")
+    write_image(tmp_path / "coverage.png", flat(1))  # as after `calibrate FOLDER --out FOLDER`
+    assert open_source(tmp_path).frame_count == 50 and not caplog.text
+    write_video(tmp_path / "b.wmv", "WMV2")
+    with pytest.raises(UserError, match=r"several videos \(a.mp4, b.wmv\)"):
+        open_source(tmp_path)
+    write_image(tmp_path / "still.png", flat(2))
+    assert reds(open_source(tmp_path)) == [2] and "not a.mp4, b.wmv" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("name", "codec"), [("clip.mp4", "mp4v"), ("clip.avi", "MJPG"), ("clip.mkv", "MJPG")]
 )
