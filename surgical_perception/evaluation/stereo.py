@@ -83,16 +83,14 @@ def score_pair(
         known = scored & np.isfinite(disparity)
         error_px = np.abs(disparity - truth)[known]
         error_m = np.abs(depth_from_disparity(rig, disparity) - depth_from_disparity(rig, truth))[known]
+        median_m = np.median(np.nan_to_num(error_m, nan=np.inf)) if np.isfinite(error_m).any() else np.nan
+        differences = _difference(left, right, disparity, down_px)[common]
         scores[name] = StereoScore(
             coverage=known.sum() / scored.sum(),
             bad_1px=1 - (error_px <= 1).sum() / scored.sum() if np.isfinite(truth).any() else np.nan,
             mean_px=error_px.mean() if known.any() else np.nan,
-            median_mm=1000 * np.median(np.nan_to_num(error_m, nan=np.inf))
-            if np.isfinite(error_m).any()
-            else np.nan,
-            photometric=_difference(left, right, disparity, down_px)[common].mean()
-            if common.any()
-            else np.nan,
+            median_mm=1000 * median_m,
+            photometric=differences.mean() if common.any() else np.nan,
         )
     return scores
 

@@ -26,6 +26,5 @@ def _spread_inwards(weighted: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.full_like(weighted, weighted.sum() / weights.sum())
     coarser = _spread_inwards(cv2.pyrDown(weighted), cv2.pyrDown(weights))
     trust = np.minimum(2 * weights, 1)
-    return trust * weighted / np.maximum(weights, 1e-12) + (1 - trust) * cv2.resize(
-        coarser, weights.shape[::-1]
-    )
+    own = weighted / np.maximum(weights, 1e-12)
+    return trust * own + (1 - trust) * cv2.resize(coarser, weights.shape[::-1])

@@ -69,10 +69,11 @@ def mono_stage(
     except MissingBackbone as error:
         if not (needs.can_go_without or network):
             raise
-        losses = ["there is no monocular depth, nor its check for swapped eyes"] * (
-            needs.depth and not network
-        )
-        losses += ["instruments are not excluded"] * needs.instruments
+        losses = []
+        if needs.depth and not network:
+            losses.append("there is no monocular depth, nor its check for swapped eyes")
+        if needs.instruments:
+            losses.append("instruments are not excluded")
         missing = f"{', and '.join(losses)}: {error}"
         logging.getLogger(__name__).warning(missing)
     if info and info.metric_camera and needs.input_px not in (None, info.network.input_px):

@@ -44,6 +44,10 @@ def pixels_of(device: torch.device) -> Tensor:
     return cell_centres(HEIGHT, WIDTH, 1, device)
 
 
+def _middle(device: torch.device) -> Tensor:
+    return pixels_of(device).mean((2, 3), keepdim=True)
+
+
 def warped_pairs(dice: Dice, bank: Samples) -> Pairs:
     """A still seen twice, and in front of it a piece of another that moves on its own."""
     rig = dice.chance(0.2, 1, 1, 1)
@@ -70,16 +74,15 @@ def warped_pairs(dice: Dice, bank: Samples) -> Pairs:
 
 def _random_flow(dice: Dice, size: Tensor) -> Tensor:
     """At size 1, about 25 px of shift and 13 degrees of roll, with zoom, perspective and deformation."""
-    centred = (pixels_of(dice.device) - pixels_of(dice.device).mean((2, 3), keepdim=True)) / 160
+    centred = (pixels_of(dice.device) - _middle(dice.device)) / 160
     x, y = centred.split(1, dim=1)
     roll, zoom = (size * dice.normal(sigma, 1, 1, 1) for sigma in (0.23, 0.13))
     shear, tilt = size * dice.normal(0.08, 4, 1, 1), size * dice.normal(0.09, 2, 1, 1).clamp(-0.2, 0.2)
     turned = torch.cat([x * roll.cos() - y * roll.sin(), x * roll.sin() + y * roll.cos()], dim=1) * zoom.exp()
     moved = turned + shear[:, :2] * x + shear[:, 2:] * y + size * dice.normal(0.15, 2, 1, 1)
     flow = (moved / (1 + (tilt * centred).sum(1, keepdim=True)) - centred) * 160
-    waves = dice.clouds(2, 4, HEIGHT, WIDTH) + dice.uniform(0, 0.35, 1, 1, 1) * dice.clouds(
-        2, 10, HEIGHT, WIDTH
-    )
+    waves = dice.clouds(2, 4, HEIGHT, WIDTH)
+    waves = waves + dice.uniform(0, 0.35, 1, 1, 1) * dice.clouds(2, 10, HEIGHT, WIDTH)
     return flow + waves * size.sqrt() * dice.uniform(-3.5, 6, 1, 1, 1).clamp(min=0)
 
 
@@ -94,9 +97,7 @@ def _two_views(dice: Dice, bank: Samples, flow: Tensor) -> tuple[Tensor, Tensor]
     black_outside = dice.chance(0.5, 1, 1, 1)
 
     def view(pixels: Tensor) -> Tensor:
-        source = (
-            (pixels - pixels_of(dice.device).mean((2, 3), keepdim=True)).permute(0, 2, 3, 1) * step
-        ) @ turn
+        source = ((pixels - _middle(dice.device)).permute(0, 2, 3, 1) * step) @ turn
         grid = torch.stack([source[..., i] * (2 / _STILL_SIZE[i]) for i in range(2)], dim=-1) + centre
         seen = F.grid_sample(still, grid, padding_mode="reflection", align_corners=False)
         return seen * ~(black_outside & (grid.abs().amax(-1)[:, None] > 1))
@@ -125,9 +126,7 @@ def rendered_pairs(tiles: Tensor, count: int, seed: int) -> Iterator[Pairs]:
 def _render_pair(dice: Dice, scenes: Scenes, stereo: bool) -> Pairs:
     # A window of a larger image, whose principal point lies anywhere.
     focal_px = dice.log_uniform(260, 620, 1, 1, 1)
-    centre_a = pixels_of(dice.device).mean((2, 3), keepdim=True) + dice.uniform(-0.4, 0.4, 2, 1, 1) * (
-        focal_px - 260
-    )
+    centre_a = _middle(dice.device) + dice.uniform(-0.4, 0.4, 2, 1, 1) * (focal_px - 260)
     pose = torch.eye(4, device=dice.device).repeat(dice.batch, 1, 1)
     if stereo:
         pose[:, 0, 3] = dice.log_uniform(0.025, 0.2)

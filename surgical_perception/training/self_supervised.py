@@ -17,6 +17,7 @@ from surgical_perception.camera.lens import rectified_image
 from surgical_perception.errors import UserError
 from surgical_perception.evaluation.data_sets import scared_split, sequence_name
 from surgical_perception.networks.af_sfm import AppearanceFlow, PoseNetwork
+from surgical_perception.perception.homographies import scaling
 from surgical_perception.runtime.device import training_precision
 from surgical_perception.runtime.matcher_weights import load_matcher_network
 from surgical_perception.sources import Camera, Frame, open_source
@@ -134,5 +135,4 @@ def _small_view(frame: Frame, camera: Calibration) -> Tensor:
 
 
 def _small_intrinsics(camera: Calibration) -> np.ndarray:
-    x, y = WIDTH / camera.width, HEIGHT / camera.height
-    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]]) @ camera.P[:, :3]
+    return scaling((camera.height, camera.width), (HEIGHT, WIDTH)) @ camera.P[:, :3]

@@ -31,6 +31,7 @@ from surgical_perception.cli.train.running import (
     Steps,
     Validate,
     begin,
+    recipe_from,
     run,
 )
 from surgical_perception.errors import UserError
@@ -121,50 +122,16 @@ def depth(
         normalise_taps=normalise_taps,
         max_depth_m=max_depth_m,
     )
-    common: dict[str, Any] = {
-        "network": network,
-        "batch": batch,
-        "seed": seed,
-        "start_from": start_from,
-        "validate": tuple(validate or ()),
-    }
-    camera: dict[str, Any] = {
-        "calibration": calibration,
-        "rectification": rectification,
-        "packing": packing,
-        "crop": crop,
-        "swap_eyes": swap_eyes,
-    }
     recipe: Any
     kind: type[AdapterTask]
     if video or self_supervised:
-        kind, recipe = (
-            VideoTask,
-            VideoRecipe(
-                videos=tuple(video or ()),
-                scared=scared,
-                splits=splits,
-                frame_gap=frame_gap,
-                self_supervised=self_supervised,
-                **camera,
-                **common,
-            ),
-        )
+        kind, recipe = VideoTask, recipe_from(VideoRecipe, locals(), network=network, videos=video)
     elif stereo:
-        kind, recipe = StereoTask, StereoRecipe(stereo=tuple(stereo), hold_out=hold_out, **camera, **common)
+        kind, recipe = StereoTask, recipe_from(StereoRecipe, locals(), network=network)
     elif scared:
-        kind, recipe = ScaredTask, ScaredRecipe(scared=scared, splits=splits, **common)
+        kind, recipe = ScaredTask, recipe_from(ScaredRecipe, locals(), network=network)
     else:
-        kind, recipe = (
-            RenderedTask,
-            RenderedRecipe(
-                scenes=scenes,
-                stills=tuple(stills or ()),
-                labelled=tuple(labelled or ()),
-                teachers=tuple(teacher or ()),
-                **common,
-            ),
-        )
+        kind, recipe = RenderedTask, recipe_from(RenderedRecipe, locals(), network=network, teachers=teacher)
     task = kind(recipe, backbone, begin(out, recipe, device))
     if start_from and not task.run.resumed_names and distributed.is_first():
         task.validate()

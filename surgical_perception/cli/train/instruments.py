@@ -43,18 +43,5 @@ def instruments(
     from surgical_perception.training.loop import Schedule
 
     schedule = Schedule(steps, learning_rate, minutes, weight_decay=0.02, validations=validations)
-    recipe = InstrumentRecipe(
-        stills=stills,
-        masks=masks,
-        batch=batch,
-        seed=seed,
-        hold_out=tuple(hold_out or ()),
-        model_labelled=tuple(model_labelled or ()),
-        model_masks=tuple(model_masks or ()),
-        tissue=tuple(tissue or ()),
-        cutouts=cutouts,
-        encode_once=encode_once,
-        start_from=start_from,
-        depth_weights=depth_weights,
-    )
+    recipe = shared.recipe_from(InstrumentRecipe, locals())
     shared.run(InstrumentTask(recipe, backbone, shared.begin(out, recipe, device)), schedule, out)

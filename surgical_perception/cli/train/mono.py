@@ -52,22 +52,6 @@ def mono(
 
     schedule = Schedule(steps, learning_rate, minutes, weight_decay=0.01, validations=validations)
     start_from = start_from or shipped_depth_weights()
-    recipe = MonoRecipe(
-        network=replace(load_depth_weights(start_from)[0].network, gpu_input_px=gpu_input_px),
-        stills=stills,
-        masks=masks,
-        batch=batch,
-        seed=seed,
-        hold_out=tuple(hold_out or ()),
-        model_labelled=tuple(model_labelled or ()),
-        model_masks=tuple(model_masks or ()),
-        stereo=tuple(stereo or ()),
-        textures=tuple(textures or ()),
-        scenes=scenes,
-        cutouts=cutouts,
-        validate=tuple(validate or ()),
-        start_from=start_from,
-        head=head,
-        frozen_blocks=frozen_blocks,
-    )
+    network = replace(load_depth_weights(start_from)[0].network, gpu_input_px=gpu_input_px)
+    recipe = shared.recipe_from(MonoRecipe, locals(), network=network)
     shared.run(MonoTask(recipe, backbone, shared.begin(out, recipe, device)), schedule, out)

@@ -1,7 +1,9 @@
 """What the training commands share: options, and a run with its progress bar."""
 
+from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from typer import Argument, Option
 
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
 
 
 MAX_SCENES = 50_000
+
+Recipe = TypeVar("Recipe")
 
 Out = Annotated[Path, Argument(help="The run's folder: weights, checkpoint, samples, log and pictures.")]
 Minutes = Annotated[float | None, bounded(0, 10**6, "End after this long, if the steps take longer.")]
@@ -30,6 +34,13 @@ Cutouts = Annotated[int, bounded(1, MAX_SCENES, "Instruments to render; each tak
 Validate = Annotated[list[Path] | None, Option(help="Frames with depth to score on.")]
 Validations = Annotated[int, bounded(1, 1000, "On a CPU, each takes a while.")]
 StartFrom = Annotated[Path | None, Option(help="Weights to train further.")]
+
+
+def recipe_from(kind: type[Recipe], options: Mapping[str, Any], **others: Any) -> Recipe:
+    """Each field is the option of its name. One that is None keeps the field's default."""
+    names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
+    given = {name: x for name, x in {**options, **others}.items() if name in names and x is not None}
+    return kind(**{name: tuple(x) if isinstance(x, list) else x for name, x in given.items()})
 
 
 def begin(out: Path, recipe: Any, device: str) -> "Run":

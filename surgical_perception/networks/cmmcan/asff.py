@@ -19,9 +19,8 @@ def doi_channels(grey: Tensor) -> Tensor:
 
     detail = grey - local_mean(grey)
     contrast = detail * torch.rsqrt(local_mean(detail.square()) + 1e-4)
-    return torch.stack([contrast[:, 0], 4 * (grey - grey.mean((2, 3), keepdim=True))[:, 0]], -1).permute(
-        0, 3, 1, 2
-    )
+    centred = 4 * (grey - grey.mean((2, 3), keepdim=True))
+    return torch.stack([contrast[:, 0], centred[:, 0]], dim=-1).permute(0, 3, 1, 2)
 
 
 class Stage(nn.Module):

@@ -77,10 +77,7 @@ class FramePass(nn.Module):
         state, left = state or State(), View(inputs.left, inputs.left_map)
         masks = Masks(left, working_size(left.shape, MASK_PX), plan.stereo, inputs.ignored)
         seen = self.mono(left, masks, plan.mono, plan.instruments == "find")
-        outputs = Outputs(
-            image=None if inputs.left_map is None else left.image,
-            view_shares=seen.shares,
-        )
+        outputs = Outputs(image=None if inputs.left_map is None else left.image, view_shares=seen.shares)
 
         found = encoded = None
         if plan.stereo:

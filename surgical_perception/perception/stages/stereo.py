@@ -127,9 +127,8 @@ def _known(level: Level, masks: Masks, right: View, min_confidence: Tensor) -> t
 
 
 def _probe(level: Level, field: Tensor, size: Size, shape: Size) -> Tensor:
-    found = F.interpolate(torch.cat([level.flow, level.logits], dim=1), GRID, mode="bilinear")[0].permute(
-        1, 2, 0
-    )
+    found = F.interpolate(torch.cat([level.flow, level.logits], dim=1), GRID, mode="bilinear")
+    found = found[0].permute(1, 2, 0)
     sure = (found[..., 3] > SURE_LOGIT) & (F.interpolate(field, GRID, mode="nearest-exact")[0, 0] > 0)
     return torch.where(sure[..., None], rescale_vectors(found[..., :2], size, shape), torch.nan)
 

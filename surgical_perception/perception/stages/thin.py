@@ -95,9 +95,8 @@ def _ghosts_along_rows(
     width, device = parallax.shape[3], parallax.device
     count = round(_RANGE_SHARE * width)
     # In this plane a ghost lies its whole parallax before its spot, and a row has room to the left.
-    columns = (torch.arange(count + 0.5, count + width, device=device) - parallax).clamp_(
-        0, count + width - 1
-    )
+    columns = torch.arange(count + 0.5, count + width, device=device) - parallax
+    columns.clamp_(0, count + width - 1)
     moved = ghosts.new_zeros(*ghosts.shape[:3], count + width).scatter_(3, columns.long(), ghosts)
     rows = moved.flatten().unfold(0, count, 1)[spots + spots // width * count]
     options = torch.arange(count, 0, -1.0, device=device)

@@ -97,21 +97,17 @@ class TrackStage(nn.Module):
                 step = patches.align(lasts, fine, points, change, 1, least=0.7, reach_px=1.5)
                 # Steps from frame to frame add up their errors; the track's first patch takes them out again.
                 firsts = torch.where(is_new[:, None], lasts, before.first_patches)
-                shapes = patches.composed(
-                    change, torch.where(is_new[:, None, None], unchanged, before.shapes)
-                )
+                shapes = torch.where(is_new[:, None, None], unchanged, before.shapes)
+                shapes = patches.composed(change, shapes)
                 whole = patches.align(firsts, fine, step.points, shapes, 2, least=_ALIKE, reach_px=3)
-            points, shapes = (
-                whole.points,
-                torch.lerp(whole.shapes, _without_shear(whole.shapes), _SHEAR_FADES),
-            )
+            points = whole.points
+            shapes = torch.lerp(whole.shapes, _without_shear(whole.shapes), _SHEAR_FADES)
             is_same = whole.fits & (whole.likeness > _THE_SAME)
             doubted = before.doubt + (1 - whole.likeness).clamp(min=_LEAST_DOUBT)
             is_pinned = is_same & (whole.detail > _DETAIL_OVER_NOISE * (1 - whole.likeness) + _MIN_DETAIL)
             doubt = torch.where(is_pinned, 0.9 * before.doubt, doubted) * ~is_new
-            follows = ((logits > _SURE_LOGIT) & (step.likeness > _ALIKE)) | (
-                is_same & step.fits & (logits > 1)
-            )
+            is_sure_step = (logits > _SURE_LOGIT) & (step.likeness > _ALIKE)
+            follows = is_sure_step | (is_same & step.fits & (logits > 1))
             on_tissue = at_points(tissue, points, size)[:, 0] > 0.5
             kept = (slots[:, 2] >= 0) & follows & on_tissue & (doubt < _MAX_DOUBT)
             scores = kept * whole.likeness.clamp(0.3, 1) * (1 - doubt / _MAX_DOUBT)
