@@ -15,6 +15,7 @@ from surgical_perception.errors import UserError
 _MAX_MEMBERS = 20_000  # SCARED's longest video has about a tenth as many frames
 _MAX_HEADER_BYTES = 1 << 16
 _SEEK_SPACING_BYTES = 8 << 20  # Each place that can be gone back to takes 32 kB of memory.
+_BUFFER_BYTES = 1 << 16  # By default it reads four spacings ahead.
 
 
 class _BoundedHeader(tarfile.TarInfo):
@@ -77,7 +78,9 @@ class NumberedFiles:
 
     def _member(self, index: int) -> tarfile.TarInfo:
         if not self._gzip:
-            self._gzip = IndexedGzipFile(str(self._archive), spacing=_SEEK_SPACING_BYTES)
+            self._gzip = IndexedGzipFile(
+                str(self._archive), spacing=_SEEK_SPACING_BYTES, buffer_size=_BUFFER_BYTES
+            )
             self._scan = self._scan_members()
         while index not in self._members:
             if (member := next(self._scan, None)) is None:
