@@ -85,6 +85,13 @@ def draw_tracks(
     return picture
 
 
+def ring(width: int, height: int, count: int) -> np.ndarray:
+    """An outline (count, 2) around the middle of an image."""
+    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
+    radius = 0.2 * min(width, height)
+    return (width / 2, height / 2) + radius * np.column_stack([np.cos(angles), np.sin(angles)])
+
+
 def draw_anchors(
     image: np.ndarray,
     points: np.ndarray,

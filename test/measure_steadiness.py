@@ -23,6 +23,7 @@ import numpy as np
 import psutil
 
 from surgical_perception import StereoCalibration
+from surgical_perception.pictures import ring
 from surgical_perception.runtime.memory import reuse_freed_memory
 from surgical_perception.sources.bag_writer import new_bag
 from surgical_perception.sources.frame import Camera, Frame
@@ -59,18 +60,18 @@ def want_every_output(ros):
 
 
 def set_anchors(ros, node, size):
-    """A grid of points and a ring around each. The node refuses those that touch an instrument."""
-    from geometry_msgs.msg import Point, Point32, PointStamped, Polygon, PolygonStamped
+    """A grid of points and a ring around each."""
+    from geometry_msgs.msg import Point, PointStamped, PolygonStamped
+
+    from surgical_perception.ros.geometry_messages import outline_message
 
     pixels = ros.create_publisher(PointStamped, f"{_NAMESPACE}/anchors/add_pixel", 20)
     outlines = ros.create_publisher(PolygonStamped, f"{_NAMESPACE}/anchors/add_outline", 20)
     node.until(lambda: pixels.get_subscription_count() and outlines.get_subscription_count())
-    angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
-    ring = 0.03 * size[0] * np.column_stack([np.cos(angles), np.sin(angles)])
+    around = 0.2 * (ring(*size, 12) - np.divide(size, 2))
     for centre in np.array([*itertools.product((0.3, 0.5, 0.7), repeat=2)]) * size:
         pixels.publish(PointStamped(point=Point(x=float(centre[0]), y=float(centre[1]))))
-        corners = [Point32(x=x, y=y) for x, y in (centre + ring).tolist()]
-        outlines.publish(PolygonStamped(polygon=Polygon(points=corners)))
+        outlines.publish(outline_message(centre + around))
 
 
 def measure_capacity(ros, node, topic, calibration, views):

@@ -6,17 +6,21 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from surgical_perception.camera.limits import MAX_ANCHORS
 from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.pictures import ring
 from surgical_perception.sources import open_source
 from surgical_perception.sources.images import write_image
 
 Pair = tuple[np.ndarray, np.ndarray]
 
 _LOOP = (0, 1, 2, 3, 2, 1)
+_OUTLINE = "outline.csv"
+_RENDERED_PX = 640  # Wider frames are enlarged, as rendering them would take minutes.
 
 
 def write_clip(folder: Path, width: int, height: int, frame_count: int) -> None:
-    """left/ and right/ with at least `frame_count` JPEGs each, and the rig."""
+    """left/ and right/ with at least `frame_count` JPEGs each, the rig, and an outline of anchors."""
     from surgical_perception.sources.rendered import BASELINE_M, RenderedSource
 
     folder.mkdir()
@@ -30,15 +34,23 @@ def write_clip(folder: Path, width: int, height: int, frame_count: int) -> None:
     file.write("image_width", width)
     file.write("image_height", height)
     file.release()
+    np.savetxt(folder / _OUTLINE, ring(width, height, MAX_ANCHORS), "%.2f", ",")
 
-    scene = RenderedSource(frame_count=24, stereo=True, rig=StereoCalibration.load(folder))
+    rig, binning = StereoCalibration.load(folder), max(1, width // _RENDERED_PX)
+    small = StereoCalibration(rig.left.binned(binning, binning), rig.right.binned(binning, binning))
+    scene = RenderedSource(frame_count=24, stereo=True, rig=small)
     for index, frame in enumerate(islice(scene, max(_LOOP) + 1)):
         assert frame.right is not None
-        write_image(folder / "left" / f"{index}.jpg", frame.image)
-        write_image(folder / "right" / f"{index}.jpg", frame.right)
+        for eye, view in (("left", frame.image), ("right", frame.right)):
+            enlarged: np.ndarray = cv2.resize(view, (width, height))
+            write_image(folder / eye / f"{index}.jpg", enlarged)
     for index in range(max(_LOOP) + 1, max(frame_count, len(_LOOP))):
         for eye in ("left", "right"):
             (folder / eye / f"{index}.jpg").symlink_to(f"{_LOOP[index % len(_LOOP)]}.jpg")
+
+
+def read_outline(folder: Path) -> np.ndarray:
+    return np.loadtxt(folder / _OUTLINE, np.float32, delimiter=",")
 
 
 def read_loop(folder: Path) -> tuple[StereoCalibration, list[Pair]]:

@@ -4,6 +4,7 @@ Each method has a process of its own, for its start-up time and memory. They tak
 machine slows them alike.
 """
 
+import logging
 import os
 import time
 from collections.abc import Iterator
@@ -20,12 +21,12 @@ from surgical_perception.benchmarks.measurement import (
     peak_memory_mb,
     summary_ms,
 )
-from surgical_perception.benchmarks.methods import Builder, Method, methods_of
+from surgical_perception.benchmarks.methods import Method, build_method, methods_of
 from surgical_perception.errors import UserError
 from surgical_perception.runtime.memory import reuse_freed_memory
 
-_ROUNDS = 5
-_WARM_UP_CALLS = 8  # More than a runner waits for before it compiles.
+_ROUNDS = 3
+_WARM_UP_CALLS, _CALLS_UNTIL_COMPILING = 2, 8
 
 # In a method's process.
 _method: Method
@@ -35,12 +36,12 @@ _pairs: Iterator[Pair]
 def time_in_python(job: str, trial: Trial) -> list[Measurement]:
     with ExitStack() as stack:
         processes, start_ups_s = {}, {}
-        for name, build in methods_of(job, trial.compile).items():
+        for name in methods_of(job, trial.compile):
             began_s = time.monotonic()
             processes[name] = stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
-            processes[name].submit(_start, build, trial).result()
+            processes[name].submit(_start, name, job, trial).result()
             start_ups_s[name] = time.monotonic() - began_s
-        for warming in [process.submit(_warm_up) for process in processes.values()]:
+        for warming in [process.submit(_warm_up, trial.compile) for process in processes.values()]:
             warming.result()
         times_s: dict[str, list[float]] = {name: [] for name in processes}
         for _ in range(_ROUNDS):
@@ -53,16 +54,17 @@ def time_in_python(job: str, trial: Trial) -> list[Measurement]:
         ]
 
 
-def _start(build: Builder, trial: Trial) -> None:
+def _start(name: str, job: str, trial: Trial) -> None:
     global _method, _pairs
+    logging.disable(logging.WARNING)  # An instrument lies across the outline.
     reuse_freed_memory()  # For the peers too, as the commands and the nodes do it.
     rig, pairs = read_loop(trial.clip)
-    _method, _pairs = build(trial, rig), cycle(pairs)
+    _method, _pairs = build_method(name, job, trial, rig), cycle(pairs)
     _method.run(*next(_pairs))
 
 
-def _warm_up() -> None:
-    for _ in range(_WARM_UP_CALLS):
+def _warm_up(compiles: bool) -> None:
+    for _ in range(_CALLS_UNTIL_COMPILING if compiles else _WARM_UP_CALLS):
         _method.run(*next(_pairs))
     if _method.runner:
         _method.runner.wait_until_compiled()

@@ -9,27 +9,21 @@ import time
 from pathlib import Path
 
 from surgical_perception.benchmarks import peer_command
+from surgical_perception.benchmarks.jobs import JOBS
 from surgical_perception.benchmarks.measurement import Measurement, Trial, peak_memory_until_exit_mb
 from surgical_perception.benchmarks.methods import peers_of
 from surgical_perception.errors import UserError
 
 
 def time_on_the_command_line(job: str, trial: Trial) -> list[Measurement]:
-    clip = trial.clip
-    with tempfile.TemporaryDirectory() as out:
-        ours: dict[str, list[str | Path]] = {
-            "mono": ["depth", clip / "left", "--out", f"{out}/depth", "--depth-only"],
-            "stereo": ["depth", clip, "--out", f"{out}/depth", "--depth-only"],
-            "match": ["match", clip / "left/0.jpg", clip / "right/0.jpg", "--out", f"{out}/matches.png"],
-            "track": ["track", clip / "left", "--out", f"{out}/tracks.csv", "--track-instruments"],
+    with tempfile.TemporaryDirectory() as folder:
+        commands: dict[str, list[str | Path]] = {
+            peer: [peer_command.__name__, job, peer, trial.clip, folder, trial.device]
+            for peer in peers_of(job)[:1]
         }
-        return [
-            *(
-                _time(peer, [peer_command.__name__, job, peer, clip, out, trial.device])
-                for peer in peers_of(job)
-            ),
-            _time("ours", ["surgical_perception.cli.main", *ours[job], "--device", trial.device]),
-        ]
+        ours = [word.format(clip=trial.clip, out=f"{folder}/ours") for word in JOBS[job].command.split()]
+        commands["ours"] = ["surgical_perception.cli.main", *ours, "--device", trial.device]
+        return [_time(name, command) for name, command in commands.items()]
 
 
 def _time(name: str, module_and_arguments: list[str | Path]) -> Measurement:

@@ -9,17 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
+from surgical_perception.benchmarks.jobs import JOBS
 from surgical_perception.benchmarks.measurement import Trial
-from surgical_perception.benchmarks.methods import peers_of
+from surgical_perception.benchmarks.methods import build_method
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 from surgical_perception.sources import open_source
 
 
 def main(job: str, peer: str, clip: str, out: str, device: str) -> None:
     trial = Trial(Path(clip), device, compile=False, dino_size="small", seconds=0, camera_hz=0)
-    method = peers_of(job)[peer](trial, StereoCalibration.load(clip))
+    method = build_method(peer, job, trial, StereoCalibration.load(clip))
     done_s = []
-    for frame in open_source(trial.clip if job in ("stereo", "match") else trial.clip / "left"):
+    for frame in open_source(trial.clip if JOBS[job].stereo else trial.clip / "left"):
         result = method.run(frame.image, frame.image if frame.right is None else frame.right)
         np.save(Path(out, frame.name), result)
         if job == "match":

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import rclpy
+from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
@@ -20,11 +21,13 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from surgical_perception.benchmarks.clip import read_loop
+from surgical_perception.camera.limits import MAX_ANCHORS, TRACKS
 from surgical_perception.camera.stereo_calibration import StereoCalibration
+from surgical_perception.ros.anchor_outputs import ANCHOR_ROW, POINTS
 from surgical_perception.ros.geometry_messages import camera_info_message, cloud_message
 from surgical_perception.ros.image_messages import image_message
-from surgical_perception.ros.outputs import FEATURE_ROW, MATCHES
-from surgical_perception.ros.parameters import FeatureParameters
+from surgical_perception.ros.outputs import FEATURE_ROW, INSTRUMENTS, MATCHES
+from surgical_perception.ros.pose_outputs import ODOMETRY
 from surgical_perception.ros.process_tuning import tune_process
 
 
@@ -51,9 +54,15 @@ def be_camera(node: Node, eyes: list[str], clip: Path, rate_hz: float) -> None:
 def pass_through(node: Node, eyes: list[str], clip: Path, topics: Sequence[str]) -> None:
     """Answers each frame with ready messages of the sizes that the real node sends."""
     rig = StereoCalibration.load(clip)
-    depth = image_message(np.ones((rig.height, rig.width), "f4"), Header())
-    matches = cloud_message(np.zeros((1, FeatureParameters.max_tracks), FEATURE_ROW), Header())
-    answers: list[Any] = [matches if topic == MATCHES else depth for topic in topics]
+    shape = rig.height, rig.width
+    special = {
+        MATCHES: cloud_message(np.zeros((1, TRACKS), FEATURE_ROW), Header()),
+        POINTS: cloud_message(np.zeros((1, MAX_ANCHORS), ANCHOR_ROW), Header()),
+        INSTRUMENTS: image_message(np.ones(shape, np.uint8), Header()),
+        ODOMETRY: Odometry(),
+    }
+    depth = image_message(np.ones(shape, np.float32), Header())
+    answers: list[Any] = [special.get(topic, depth) for topic in topics]
     publishers = [node.create_publisher(type(x), topic, 2) for x, topic in zip(answers, topics, strict=True)]
     headers: dict[str, Header] = {}
 

@@ -7,11 +7,13 @@ import signal
 import tempfile
 from collections.abc import Sequence
 from enum import Enum
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from surgical_perception.benchmarks.jobs import JOBS
 from surgical_perception.cli.bounds import bounded
 from surgical_perception.cli.options import Device
 from surgical_perception.errors import UserError
@@ -35,38 +37,19 @@ _HEADER = (
 )
 
 
-class Job(str, Enum):
-    mono = "mono"
-    stereo = "stereo"
-    match = "match"
-    track = "track"
-    both = "both"
-    all = "all"
-    mask = "mask"
-    anchors = "anchors"
-
-
 class Interface(str, Enum):
     python = "python"
     cli = "cli"
     ros = "ros"
 
 
-_INTERFACES = {
-    Job.both: (Interface.python, Interface.ros),
-    Job.all: (Interface.python, Interface.ros),
-    Job.mask: (Interface.python,),
-    Job.anchors: (Interface.python,),
-}
-
-
 def benchmark(
     jobs: Annotated[
-        list[Job] | None,
+        list[str] | None,
         Argument(
-            help="What to time. both: stereo and tracks. all: with instruments. mask: mono with them. "
-            "anchors: all, with 1024 anchors.",
-            show_default="all",
+            help=f"Any of {', '.join(JOBS)}. mask is mono with instruments, both is stereo with tracks, "
+            "and all is both with instruments.",
+            show_default="each",
         ),
     ] = None,
     through: Annotated[list[Interface] | None, Option(help="May be repeated.", show_default="all")] = None,
@@ -76,16 +59,19 @@ def benchmark(
         Literal["small", "base", "large", "giant"], Option(help="The DINOv2 of the Python rows.")
     ] = "small",
     compile: Annotated[bool, Option(help="On a GPU, time compiled code: a minute a job and size.")] = True,
-    seconds: Annotated[float, bounded(0.01, 3600, "How long to time each row.")] = 3.0,
+    seconds: Annotated[float, bounded(0.01, 3600, "How long to time each row.")] = 2.0,
     camera_hz: Annotated[
         float | None, bounded(0.1, 1000, "For ROS.", show_default="60 on a GPU, else 25")
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Time each job through Python, the command line and ROS, beside its peer. It all takes 20 minutes.
+    """Time each job through Python, the command line and ROS, beside its peer. It takes under 20 minutes.
 
     Example: surgical-perception benchmark mono --through python --width 1920 --height 1080
     """
+    if unknown := [job for job in jobs or () if job not in JOBS]:
+        raise UserError(f"there is no job {unknown[0]!r}; choose from {', '.join(JOBS)}")
+
     from surgical_perception.benchmarks.clip import write_clip
     from surgical_perception.benchmarks.measurement import Trial
     from surgical_perception.cli.display import print_table, with_progress
@@ -95,29 +81,19 @@ def benchmark(
     on_gpu = chosen.type == "cuda"
     camera_hz = camera_hz or (60 if on_gpu else 25)
     sizes = [(width or 1280, height or 1024)] if width or height else _SIZES
-    interfaces = _usable(through)
-    plan = [
-        (job, interface, *sides)
-        for job in jobs or Job
-        for interface in interfaces
-        for sides in sizes
-        if interface in _INTERFACES.get(job, Interface)
-    ]
-    if not plan:
-        raise UserError("that job has no such interface; give --through python")
+    plan = list(product(jobs or JOBS, _usable(through), sizes))
+    frame_count = min(round(seconds * (60 if on_gpu else 12)), 200)  # for the commands
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that its processes are stopped too.
     rows: list[Sequence[str]] = []
     with tempfile.TemporaryDirectory() as folder:
         try:
-            for job, interface, columns, lines in with_progress(plan, "timing"):
+            for job, interface, (columns, lines) in with_progress(plan, "timing"):
                 clip = Path(folder, f"{columns}x{lines}")
                 if not clip.exists():
-                    write_clip(clip, columns, lines, min(round(seconds * camera_hz), 200))
+                    write_clip(clip, columns, lines, frame_count)
                 trial = Trial(clip, str(chosen), compile and on_gpu, size, seconds, camera_hz)
-                rivals = _measure(job.value, interface, trial)
-                rows += [
-                    (job.value, interface.value, clip.name, *_cells(x, rivals[0], interface)) for x in rivals
-                ]
+                rivals = _measure(job, interface, trial)
+                rows += [(job, interface.value, clip.name, *_cells(x, rivals[0], interface)) for x in rivals]
         finally:  # A failure or Ctrl-C keeps what was measured.
             print_table(
                 f"{describe_device(chosen)}, DINOv2-{size}, camera at {camera_hz:g} Hz", _HEADER, rows

@@ -24,6 +24,8 @@ from surgical_perception.sources.image_decoding import stamp_ns_of
 if TYPE_CHECKING:
     from surgical_perception.perception.pipeline import Pipeline
 
+ADD_OUTLINE = "anchors/add_outline"
+
 
 class _ToRosout(logging.Handler):
     def __init__(self, node: Node) -> None:
@@ -44,7 +46,7 @@ class AnchorInput:
             for kind, topic, serve in (
                 (PointStamped, "anchors/add_pixel", self._add_pixel),
                 (PointStamped, "anchors/add_point", self._add_point),
-                (PolygonStamped, "anchors/add_outline", self._add_outline),
+                (PolygonStamped, ADD_OUTLINE, self._add_outline),
                 (Point, f"{PREVIEW}_mouse_left", self._add_click),  # rqt_image_view's name
             )
         ]

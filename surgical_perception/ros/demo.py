@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from geometry_msgs.msg import Point32, Polygon, PolygonStamped
 from numpy.typing import NDArray
 from sensor_msgs.msg import Image, PointCloud2
 
+from surgical_perception.pictures import ring
 from surgical_perception.ros.anchor_outputs import ANCHOR_ROW, POINTS, PREVIEW
 from surgical_perception.ros.outputs import FEATURE_PREVIEW, INSTRUMENTS, MATCHES, METRIC, RELATIVE
 from surgical_perception.ros.parameters import Value
@@ -16,7 +16,7 @@ from surgical_perception.ros.processes import node_command
 from surgical_perception.ros.watching import Stream, watching
 from surgical_perception.sources.image_decoding import depth_from_message, rgb_from_message
 
-_RING_POINTS, _RING_RADIUS, _SHOWN_VISIBLE = 48, 0.2, 0.75
+_RING_POINTS, _SHOWN_VISIBLE = 48, 0.75
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,9 @@ def run_demo(
         tracks = watcher.measure(Image, FEATURE_PREVIEW)
         anchors, marked = watcher.measure(PointCloud2, POINTS), watcher.measure(Image, PREVIEW)
         instruments = watcher.measure(Image, INSTRUMENTS, is_optional=True)
-        outlines = watcher.create_publisher(PolygonStamped, "anchors/add_outline", 1)
 
-        watcher.spin_until(lambda: marked.latest and outlines.get_subscription_count())
-        outlines.publish(_ring(marked.latest.width, marked.latest.height))
+        watcher.spin_until(lambda: marked.latest)
+        watcher.pin_outline(ring(marked.latest.width, marked.latest.height, _RING_POINTS))
         best, shown = math.inf, None
 
         def is_done() -> bool:
@@ -73,14 +72,6 @@ def run_demo(
         rgb_from_message(drawn),
         mask,
     )
-
-
-def _ring(width: int, height: int) -> PolygonStamped:
-    angles = np.linspace(0, 2 * np.pi, _RING_POINTS, endpoint=False)
-    points = (width / 2, height / 2) + _RING_RADIUS * min(width, height) * np.column_stack(
-        [np.cos(angles), np.sin(angles)]
-    )
-    return PolygonStamped(polygon=Polygon(points=[Point32(x=x, y=y) for x, y in points.tolist()]))
 
 
 def _miss(anchors: PointCloud2) -> float:

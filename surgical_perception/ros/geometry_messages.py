@@ -1,9 +1,20 @@
-"""CameraInfo, pose, transform, DisparityImage and PointCloud2 messages."""
+"""CameraInfo, pose, transform, outline, DisparityImage and PointCloud2 messages."""
 
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, Transform, TransformStamped, Vector3
+from geometry_msgs.msg import (
+    Point,
+    Point32,
+    Polygon,
+    PolygonStamped,
+    Pose,
+    PoseStamped,
+    Quaternion,
+    Transform,
+    TransformStamped,
+    Vector3,
+)
 from numpy.typing import NDArray
 from sensor_msgs.msg import CameraInfo, PointCloud2, PointField, RegionOfInterest
 from std_msgs.msg import Header
@@ -36,6 +47,10 @@ def transform_message(child_to_parent: Matrix, parent: Header, child: str) -> Tr
     position, orientation = pose_fields(child_to_parent)
     transform = Transform(translation=Vector3(**position), rotation=Quaternion(**orientation))
     return TransformStamped(header=parent, child_frame_id=child, transform=transform)
+
+
+def outline_message(pixels: np.ndarray) -> PolygonStamped:
+    return PolygonStamped(polygon=Polygon(points=[Point32(x=x, y=y) for x, y in pixels.tolist()]))
 
 
 def disparity_message(

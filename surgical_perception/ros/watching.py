@@ -11,15 +11,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import rclpy
+from geometry_msgs.msg import PolygonStamped
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from surgical_perception.errors import UserError
+from surgical_perception.ros.anchor_input import ADD_OUTLINE
+from surgical_perception.ros.geometry_messages import outline_message
 from surgical_perception.ros.process_tuning import tune_process
-from surgical_perception.ros.processes import confine_to_loopback, require_router, running
+from surgical_perception.ros.processes import confine_to_loopback, end, require_router, running
 from surgical_perception.sources.image_decoding import stamp_ns_of
 
 _PATIENCE_S = 600  # the first run downloads the backbone
@@ -59,6 +63,15 @@ class Watcher(Node):
         process = self._stack.enter_context(running(command, stdout=self._output, stderr=self._output))
         self._processes.append(process)
         return process
+
+    def stop(self, process: subprocess.Popen[Any]) -> None:
+        self._processes.remove(process)
+        end(process)
+
+    def pin_outline(self, pixels: np.ndarray) -> None:
+        outlines = self.create_publisher(PolygonStamped, ADD_OUTLINE, 1)
+        self.spin_until(outlines.get_subscription_count)
+        outlines.publish(outline_message(pixels))
 
     def measure(self, message_type: Any, *topics: str, is_optional: bool = False) -> Stream:
         """Of which only one is expected to be published."""

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from command import run, run_process
 
-from surgical_perception.benchmarks.clip import read_loop, write_clip
+from surgical_perception.benchmarks.clip import read_loop, read_outline, write_clip
 from surgical_perception.benchmarks.measurement import Trial
-from surgical_perception.benchmarks.methods import methods_of
+from surgical_perception.benchmarks.methods import build_method, methods_of
 from surgical_perception.camera.lens import rectified_image
 
 SMALL = ("--width", 256, "--height", 128, "--seconds", 0.05, "--no-compile")
@@ -36,30 +36,47 @@ def test_each_row_is_measured_in_its_own_process_beside_its_peer():
 @pytest.mark.ros
 def test_each_node_is_measured_beside_a_pass_through():
     pytest.importorskip("rclpy")
-    peer, ours = table("both", "--through", "ros", "--camera-hz", 20)
+    peer, ours = table("anchors", "--through", "ros", "--camera-hz", 20)
     assert (peer["method"], ours["method"]) == ("pass-through", "ours")
     delay_ms = float(ours["p50 ms"]) - float(peer["p50 ms"])
     assert float(ours["vs peer"].removesuffix(" ms")) == pytest.approx(delay_ms, abs=0.07)
     assert 0 < float(peer["p50 ms"]) <= float(peer["p99 ms"])
 
 
-def test_no_command_gives_both():
-    assert "give --through python" in run("benchmark", "both", "--through", "cli", status=1)
+def test_an_unknown_job_is_refused():
+    assert "no job 'depth'; choose from mono," in run("benchmark", "depth", status=1)
 
 
-def test_the_peers_do_the_same_job(tmp_path):
-    write_clip(tmp_path / "clip", 512, 384, 2)
-    rig, ((left, right), *_) = read_loop(tmp_path / "clip")
-    trial = Trial(tmp_path / "clip", "cpu", False, "small", 0, 0)
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("benchmark") / "clip"
+    write_clip(folder, 512, 384, 2)
+    return folder
 
-    def results(job):
-        return [build(trial, rig).run(left, right) for build in methods_of(job, False).values()]
 
-    *peers, ours = results("stereo")
+def results(clip, job, frame_count=1):
+    """Each method's, for the last of the frames."""
+    (rig, pairs), trial = read_loop(clip), Trial(clip, "cpu", False, "small", 0, 0)
+    methods = [build_method(name, job, trial, rig) for name in methods_of(job, False)]
+    return [[method.run(*pair) for pair in pairs[:frame_count]][-1] for method in methods]
+
+
+def test_the_peers_give_the_same_depth_and_matches(clip):
+    rig, ((left, _), *_) = read_loop(clip)
+    *peers, ours = results(clip, "stereo")
     np.testing.assert_array_equal(ours.image, rectified_image(left, rig.left))
     assert all(np.nanmedian(np.abs(peer / ours.depth - 1)) < 0.02 for peer in peers) and len(peers) == 3
-    sift, ours = results("match")
+    sift, ours = results(clip, "match")
     shift = np.median(ours.points_b - ours.points_a, axis=0)
     np.testing.assert_allclose(np.median(sift[:, 2:] - sift[:, :2], axis=0), shift, atol=5)
-    recipe, ours = results("mono")
+    recipe, ours = results(clip, "mono")
     assert recipe.shape == ours.depth.shape and (recipe > 0).all()
+
+
+def test_the_peers_give_the_same_anchors_and_pose(clip):
+    klt, dis, ours = results(clip, "anchors", 4)
+    seen, points = ours.anchors.visible, ours.anchors.points
+    distances_px = [np.median(np.hypot(*(x[:, :2] - points)[seen].T)) for x in (klt, dis, read_outline(clip))]
+    assert max(distances_px[:2]) < 0.5 < 2 < distances_px[2]
+    pnp, ours = results(clip, "pose", 4)
+    assert np.linalg.norm((pnp - ours.pose)[:3, 3]) < 0.2 * np.linalg.norm(ours.pose[:3, 3])
