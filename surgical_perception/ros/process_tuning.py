@@ -1,6 +1,8 @@
 """Settings for a process that moves large images, to be made before ROS, OpenCV and torch load."""
 
+import ctypes
 import os
+import platform
 import shutil
 import sys
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from surgical_perception.runtime.threads import spin_briefly
 
 _MB = 2**20
 _SHARED_MEMORY_NEEDED_MB = 512  # a 128 MB segment for each of the processes that may start at once
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 _KILTED_RCLPY = 9  # the first ROS on Fast DDS 3
 
 
@@ -33,6 +36,7 @@ _FAST_DDS_3 = _FastDds("fastdds3.xml", "FASTDDS_DEFAULT_PROFILES_FILE", "DEFAULT
 def tune_process() -> str | None:
     """Returns a warning if large images will be slow, or if ROS ignores the lab's profile."""
     reuse_freed_memory()
+    _share_one_heap()
     # A frame takes the interpreter's lock many times, and would wait 5 ms for the compiler each time.
     sys.setswitchinterval(0.0002)
     spin_briefly()
@@ -41,6 +45,12 @@ def tune_process() -> str | None:
     # The nodes report broken frames themselves, throttled.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     return use_large_image_profile()
+
+
+def _share_one_heap() -> None:
+    """Otherwise each thread's heap creeps up to a peak of its own, which no other thread can use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def use_large_image_profile() -> str | None:
