@@ -24,7 +24,7 @@ from surgical_perception.cli.results import require_empty, result_file, unfinish
 from surgical_perception.errors import UserError
 
 _COLUMNS = {
-    **dict.fromkeys(("frame", "id", "outline", "visible"), "%d"),
+    **dict.fromkeys(("id", "outline", "visible"), "%d"),
     **dict.fromkeys(("u", "v", "score"), "%.2f"),
     **dict.fromkeys("xyz", "%.6f"),
 }
@@ -57,11 +57,10 @@ def anchors(
     if not marks:
         raise UserError("there is nothing to follow; give --point X,Y or --outline FILE")
 
-    import numpy as np
-
     from surgical_perception.cli.cameras import uses_both_eyes
     from surgical_perception.cli.findings import Findings
     from surgical_perception.cli.frame_loop import each_result
+    from surgical_perception.cli.frame_table import FrameTable
     from surgical_perception.cli.preview_video import PreviewVideo
     from surgical_perception.perception.pipeline import Pipeline
     from surgical_perception.pictures import draw_anchors
@@ -84,18 +83,16 @@ def anchors(
     pipeline(frames.first.image, frames.first.right if stereo else None)
     for points, is_outline in marks:
         pipeline.add_anchors(points, outline=is_outline)
-    line, findings = ",".join(_COLUMNS.values()) + "\n", Findings(source, "x, y and z")
+    findings = Findings(source, "x, y and z")
     with (
         unfinished_result(out, [_TABLE, _VIDEO, ".anchors.*"]),
-        result_file(out / _TABLE) as table,
+        result_file(out / _TABLE) as file,
         closing(PreviewVideo(out / _VIDEO, frames.rate_hz)) as video,
     ):
-        print(*_COLUMNS, sep=",", file=table)
-        for index, (frame, result) in enumerate(each_result(frames, pipeline, stereo, ["anchors"])):
+        table = FrameTable(file, _COLUMNS)
+        for frame, result in each_result(frames, pipeline, stereo, ["anchors"]):
             found = result.anchors
-            values = found.ids, found.outlines, found.visible, found.points, found.scores, found.xyz
-            rows = np.column_stack([np.full(len(found.ids), index), *values])
-            table.write(line * len(rows) % tuple(rows.ravel().tolist()))
+            table.write_frame(found.ids, found.outlines, found.visible, found.points, found.scores, found.xyz)
             video.write(
                 draw_anchors(result.image, found.points, found.visible, found.outlines, result.instruments)
             )

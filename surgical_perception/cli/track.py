@@ -23,7 +23,7 @@ from surgical_perception.cli.options import (
 )
 from surgical_perception.cli.results import require_new_file, result_file
 
-_MONO_COLUMNS = {"frame": "%d", "id": "%d", "age": "%d", "u": "%.2f", "v": "%.2f", "score": "%.3f"}
+_MONO_COLUMNS = {"id": "%d", "age": "%d", "u": "%.2f", "v": "%.2f", "score": "%.3f"}
 _STEREO_COLUMNS = {**_MONO_COLUMNS, "u_right": "%.2f", "v_right": "%.2f", **dict.fromkeys("xyz", "%.6f")}
 
 
@@ -50,11 +50,10 @@ def track(
 
     Example: surgical-perception track operation.mp4 --out tracks.csv
     """
-    import numpy as np
-
     from surgical_perception.cli.cameras import uses_both_eyes
     from surgical_perception.cli.findings import Findings
     from surgical_perception.cli.frame_loop import each_result
+    from surgical_perception.cli.frame_table import FrameTable
     from surgical_perception.perception.tracker import Tracker
     from surgical_perception.sources import open_source
     from surgical_perception.sources.images import read_mask
@@ -76,17 +75,14 @@ def track(
         max_scale_doubt=max_scale_doubt,
         max_vertical_error=max_vertical_error,
     )
-    columns = _STEREO_COLUMNS if stereo else _MONO_COLUMNS
-    line = ",".join(columns.values()) + "\n"
     findings = Findings(source, "x, y and z")
-    with result_file(out) as table:
-        print(*columns, sep=",", file=table)
-        for index, (frame, result) in enumerate(each_result(frames, tracker, stereo, ["tracks"])):
+    with result_file(out) as file:
+        table = FrameTable(file, _STEREO_COLUMNS if stereo else _MONO_COLUMNS)
+        for frame, result in each_result(frames, tracker, stereo, ["tracks"]):
             tracks = result.tracks
             assert tracks
-            values = (tracks.ids, tracks.ages, tracks.points, tracks.scores, tracks.points_right, tracks.xyz)
-            rows = np.column_stack([np.full(len(tracks.ids), index), *values])[:, : len(columns)]
-            table.write(line * len(rows) % tuple(rows.ravel().tolist()))  # np.savetxt takes twice as long.
+            by_the_rig = (tracks.points_right, tracks.xyz) if stereo else ()
+            table.write_frame(tracks.ids, tracks.ages, tracks.points, tracks.scores, *by_the_rig)
             if tracks.check:
                 findings.note(frame.name, tracks.check)
         print(f"Tracks: {out}")

@@ -59,6 +59,7 @@ class AnchorInput:
         return bool(pipeline.anchor_count or asked)
 
     def note_frame(self, header: Header, followed: bool) -> None:
+        """A stamp is found by counting frames back, so one that was not followed ends the count."""
         if followed:
             self._headers.append(header)
         else:

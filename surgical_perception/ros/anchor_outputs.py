@@ -9,32 +9,23 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from surgical_perception.pictures import draw_anchors
-from surgical_perception.ros.geometry_messages import cloud_message
+from surgical_perception.ros.geometry_messages import cloud_message, cloud_row
 from surgical_perception.ros.image_messages import image_message
 from surgical_perception.ros.outputs import Output, Scene
 
 POINTS, MARKERS, PREVIEW = "anchors/points", "anchors/markers", "anchors/preview"
-_KINDS = {"id": np.uint32, "outline": np.uint32, "visible": np.uint32}
-ANCHOR_ROW = np.dtype(
-    [(name, _KINDS.get(name, np.float32)) for name in ("x", "y", "z", "u", "v", *_KINDS, "score")]
-)
+ANCHOR_ROW = cloud_row("x y z u v id outline visible score", ("id", "outline", "visible"))
 _MEASURED = 8  # The newest single points, between which distances are shown.
 _SEEN, _HIDDEN = ColorRGBA(g=1.0, b=0.4, a=1.0), ColorRGBA(r=1.0, g=0.6, a=1.0)
 
 
 def _points(scene: Scene) -> PointCloud2:
     anchors = scene.result.anchors
-    columns = (
-        *anchors.xyz.T,
-        *anchors.points.T,
-        anchors.ids,
-        anchors.outlines,
-        anchors.visible,
-        anchors.scores,
-    )
     rows = np.empty(len(anchors.ids), ANCHOR_ROW)
-    for name, column in zip(ANCHOR_ROW.names or (), columns, strict=True):
-        rows[name] = column
+    rows["x"], rows["y"], rows["z"] = anchors.xyz.T
+    rows["u"], rows["v"] = anchors.points.T
+    rows["id"], rows["outline"] = anchors.ids, anchors.outlines
+    rows["visible"], rows["score"] = anchors.visible, anchors.scores
     return cloud_message(rows[None], scene.header)
 
 
@@ -56,9 +47,8 @@ def _markers(scene: Scene) -> MarkerArray:
         add(Marker.LINE_STRIP, 0.0004, color=_SEEN, points=[*ring, ring[0]])
     for rows in pairwise(np.flatnonzero(known & (anchors.outlines == 0))[-_MEASURED:]):
         ends, ids = anchors.xyz[list(rows)], anchors.ids[list(rows)]
-        straight, along = (
-            anchors.distance_mm(ids[0], ids[1], along_surface) for along_surface in (False, True)
-        )
+        straight = anchors.distance_mm(ids[0], ids[1])
+        along = anchors.distance_mm(ids[0], ids[1], along_surface=True)
         text = f"{straight:.1f}mm" + (f"\n{along:.1f}mm-on-tissue" if np.isfinite(along) else "")
         add(Marker.LINE_STRIP, 0.0002, color=_SEEN, points=list(map(_point, ends)))
         add(Marker.TEXT_VIEW_FACING, 0.002, color=_SEEN, text=text, pose=Pose(position=_point(ends.mean(0))))

@@ -1,7 +1,7 @@
 """Turns a frame into the messages that are wanted, and reports why some do not come."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -27,7 +27,7 @@ from surgical_perception.runtime.device import why_not_gpu
 from surgical_perception.sources import Camera, Frame, explain_one_eye
 from surgical_perception.sources.image_decoding import stamp_ns_of
 
-# Each frame brings the real one.
+# The pipeline loads its models for a rig or for none. Each frame brings the real one.
 _SOME_RIG = StereoCalibration.pinhole(640, 512, 500, 0.004)
 
 
@@ -36,11 +36,10 @@ class FrameHandler:
         self._outputs, self._report = outputs, report
         if settings.backbone:  # A name that the user gave must be right, needed or not.
             find_backbone(settings.backbone)
-        self._has_depth, self._has_tracks = (
-            bool(x.keys() & outputs) for x in (DEPTH_OUTPUTS, FEATURE_OUTPUTS)
-        )
-        names = ["depth", "instruments"] * self._has_depth + ["tracks"] * self._has_tracks
-        names += [name for name in ("anchors", "pose") if any(name in x.fields for x in outputs.values())]
+        self._has_depth = bool(DEPTH_OUTPUTS.keys() & outputs)
+        self._has_tracks = bool(FEATURE_OUTPUTS.keys() & outputs)
+        fields = self._fields_of(outputs)
+        names = [name for name in ("depth", "instruments", "tracks", "anchors", "pose") if name in fields]
         self.pipeline = Pipeline(_SOME_RIG if settings.stereo else None, names, **settings.pipeline_options())
         self._tracked_stamp_ns: int | None = None
         report.set_problem("backbone", self.pipeline.missing)
@@ -64,15 +63,13 @@ class FrameHandler:
             unserved = "nothing comes on odometry, which needs mode:=stereo"
             self._report.set_problem("pose", unserved if ODOMETRY in wanted and not settings.stereo else None)
         if not (served or camera.rig):
-            self._report_result(
-                Check(), METRIC if settings.stereo or pipeline.is_metric else RELATIVE, wanted, settings
-            )
+            expected = METRIC if settings.stereo or pipeline.is_metric else RELATIVE
+            self._report_result(Check(), expected, wanted, settings)
             return []
 
-        fields = {field for topic in served for field in self._outputs[topic].fields}
-        if (
-            not camera.rig and served & DEPTH_OUTPUTS.keys()
-        ):  # Only depth tells whether colour may go with it.
+        fields = self._fields_of(served)
+        # Only depth tells whether colour may go with it.
+        if not camera.rig and served & DEPTH_OUTPUTS.keys():
             fields.add("depth")
         eyes = frame.image, frame.right if camera.rig else None
         if served:
@@ -91,15 +88,18 @@ class FrameHandler:
         built = ((topic, output.build(scene)) for topic, output in self._outputs.items() if topic in served)
         return [(topic, message) for topic, message in built if message is not None]
 
+    def _fields_of(self, topics: Iterable[str]) -> set[str]:
+        return {field for topic in topics for field in self._outputs[topic].fields}
+
     def _served(self, wanted: set[str], camera: Camera, stereo: bool) -> set[str]:
         """Those that are worth any work."""
         if camera.rig:
             return wanted
-        prefix = METRIC if self.pipeline.is_metric else RELATIVE
-        depth = (
-            set() if stereo or not self.pipeline.mono_info else {t for t in wanted if t.startswith(prefix)}
-        )
-        return (wanted - DEPTH_OUTPUTS.keys() - POSE_OUTPUTS.keys()) | (depth - STEREO_OUTPUTS.keys())
+        served = wanted - DEPTH_OUTPUTS.keys() - POSE_OUTPUTS.keys()
+        if self.pipeline.mono_info and not stereo:
+            prefix = METRIC if self.pipeline.is_metric else RELATIVE
+            served |= {topic for topic in wanted - STEREO_OUTPUTS.keys() if topic.startswith(prefix)}
+        return served
 
     def _report_camera(self, frame: Frame, stereo: bool) -> None:
         """Says why the frame lacks the calibration that the mode needs, if it does."""

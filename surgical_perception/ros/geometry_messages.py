@@ -1,5 +1,6 @@
 """CameraInfo, pose, transform, outline, DisparityImage and PointCloud2 messages."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,15 @@ from surgical_perception.ros.image_messages import fill_data, image_message
 
 _NEAREST_M = 0.015
 _FIELD_TYPES = {"float32": PointField.FLOAT32, "uint32": PointField.UINT32}
+
+
+def cloud_row(names: str, whole_numbers: Collection[str] = ()) -> np.dtype[Any]:
+    """A point's record, from its fields' names with spaces between."""
+    return np.dtype([(name, np.uint32 if name in whole_numbers else np.float32) for name in names.split()])
+
+
 # By PCL's convention, rgb is the bytes blue, green, red and one spare, declared as a float.
-_COLORED_POINT = np.dtype([(name, np.float32) for name in ("x", "y", "z", "rgb")])
+_COLORED_POINT = cloud_row("x y z rgb")
 
 
 def camera_info_message(calibration: Calibration, header: Header) -> CameraInfo:
@@ -91,10 +99,10 @@ def colored_points(
     z = depth[::stride, ::stride]
     (fx, _, cx, _), (_, fy, cy, _), _ = camera.P
     points = np.empty(z.shape, _COLORED_POINT)
-    np.multiply(z, ((np.arange(0, camera.width, stride) - cx) / fx).astype(np.float32), out=points["x"])
-    np.multiply(
-        z, ((np.arange(0, camera.height, stride) - cy) / fy).astype(np.float32)[:, None], out=points["y"]
-    )
+    across = (np.arange(0, camera.width, stride) - cx) / fx
+    down = (np.arange(0, camera.height, stride) - cy) / fy
+    np.multiply(z, across.astype(np.float32), out=points["x"])
+    np.multiply(z, down.astype(np.float32)[:, None], out=points["y"])
     points["z"] = z
     points["rgb"] = 0
     point_bytes = points.view(np.uint8).reshape(*z.shape, -1)

@@ -19,6 +19,7 @@ from surgical_perception.pictures import colorize_depth, draw_tracks
 from surgical_perception.ros.geometry_messages import (
     camera_info_message,
     cloud_message,
+    cloud_row,
     colored_points,
     disparity_message,
 )
@@ -31,8 +32,7 @@ if TYPE_CHECKING:
 METRIC, RELATIVE = "depth/", "relative_depth/"
 MATCHES, FEATURE_INFO, FEATURE_PREVIEW = "features/matches", "features/camera_info", "features/preview"
 INSTRUMENTS = "instruments/mask"
-_FIELDS = ("x", "y", "z", "u", "v", "u_prev", "v_prev", "dt", "u_right", "v_right", "id", "age", "score")
-FEATURE_ROW = np.dtype([(name, np.uint32 if name in ("id", "age") else np.float32) for name in _FIELDS])
+FEATURE_ROW = cloud_row("x y z u v u_prev v_prev dt u_right v_right id age score", ("id", "age"))
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,9 @@ def _depth_group(prefix: str) -> dict[str, Output]:
 
     def there_or_withheld(build: Callable[[Scene], Any]) -> Callable[[Scene], Any]:
         """What holds no metres still comes for a rig whose metres are withheld."""
-        return lambda scene: (build if prefix == METRIC and scene.camera.rig else there(build))(scene)
+        if prefix == RELATIVE:
+            return there(build)
+        return lambda scene: build(scene) if scene.camera.rig or scene.depth_prefix == METRIC else None
 
     group = {
         "image": Output(Image, depth, there(lambda scene: _image(scene, scene.depth))),

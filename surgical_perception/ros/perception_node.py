@@ -154,7 +154,8 @@ class PerceptionNode(BaseNode[ModelParameters]):
         wanted = self._wanted()
         if self._anchors:
             self._anchors.serve(handler.pipeline)
-            wanted |= {anchor_outputs.POINTS} if self._anchors.needs_frames(handler.pipeline) else set()
+            if self._anchors.needs_frames(handler.pipeline):
+                wanted.add(anchor_outputs.POINTS)
         if not wanted and arrival.at_s - self._checked_at_s < _IDLE_CHECK_S:
             self._report.count("idle")
             return
@@ -170,10 +171,14 @@ class PerceptionNode(BaseNode[ModelParameters]):
         header = Header(stamp=source.stamp, frame_id=frame_id)
         if handler.pipeline.ignore is not self._ignore:
             handler.pipeline.ignore = self._ignore
-        messages = handler.messages(frame, header, wanted, self.settings)
+        followed = False  # After a failure it is unknown whether the pipeline has kept this frame.
+        try:
+            messages = handler.messages(frame, header, wanted, self.settings)
+            followed = bool(wanted & ANCHOR_OUTPUTS.keys())
+        finally:
+            if self._anchors:
+                self._anchors.note_frame(header, followed)
         self._report.set_problem("inference", None)
-        if self._anchors:
-            self._anchors.note_frame(header, followed=bool(wanted & ANCHOR_OUTPUTS.keys()))
         for topic, message in messages:
             self._outputs[topic].publish(message)
         if messages:

@@ -32,7 +32,7 @@ DVRK_RIG = StereoCalibration.from_extrinsics(
 SMALL_RIG = StereoCalibration(DVRK_RIG.left.binned(4, 4), DVRK_RIG.right.binned(4, 4))
 
 
-def spoil(info, **fields):
+def set_fields(info, **fields):
     for name, value in fields.items():
         setattr(info, name, value)
 

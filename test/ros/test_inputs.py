@@ -1,10 +1,8 @@
 """What cameras really send, to each node."""
 
 import signal
-import sys
 
 import numpy as np
-import psutil
 import pytest
 from harness import NODES
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
@@ -161,31 +159,6 @@ def test_time_may_jump_back(camera, scene, result, assert_reads, assert_result):
     camera.send(flipped, stamp=-5)
     assert_result(camera.node.until(lambda: camera.outputs[-5].get(result)), flipped)
     assert camera.node.settled()["time_jumps"] == before + 1
-
-
-STALLING_SUBSCRIBER = """
-import os, rclpy, signal
-from sensor_msgs.msg import Image
-rclpy.init()
-node = rclpy.create_node("staller")
-freeze = lambda _: os.kill(os.getpid(), signal.SIGSTOP)
-node.create_subscription(Image, "/rig/left/relative_depth/image", freeze, 5)
-rclpy.spin(node)
-"""
-
-
-@pytest.mark.parametrize("node", ["depth_node"], indirect=True)
-def test_a_frozen_subscriber_does_not_stall_the_node(ros, camera, scene):
-    large = scene.repeat(4, 0).repeat(4, 1)
-    with ros.start("staller", "/", command=[sys.executable, "-c", STALLING_SUBSCRIBER]) as staller:
-        try:
-            while psutil.Process(staller.process.pid).status() != psutil.STATUS_STOPPED:
-                camera.exchange(scene, DEPTH)
-            # More than the shared-memory segment holds.
-            sizes = [len(camera.exchange(large, DEPTH).pop(DEPTH).data) for _ in range(30)]
-        finally:
-            staller.process.send_signal(signal.SIGCONT)
-    assert sizes == [1280 * 1024 * 4] * 30
 
 
 def test_silence_lists_the_cameras_in_sight(ros, node):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from samples import SMALL_RIG, pixels_of, raw_message, spoil
+from samples import SMALL_RIG, pixels_of, raw_message, set_fields
 
 from surgical_perception import StereoCalibration
 from surgical_perception.sources.rendered import RenderedSource
@@ -69,7 +69,7 @@ def test_a_frozen_eye_and_one_image_twice_are_named(camera, pairs):
 
 def test_binning_that_k_has_already_is_not_applied_again(camera, pairs, assert_metres):
     for info in (camera.info, camera.right.info):
-        spoil(info, width=650, height=512, binning_x=2, binning_y=2)
+        set_fields(info, width=650, height=512, binning_x=2, binning_y=2)
     assert_metres(camera.exchange(pairs[0], DEPTH)[DEPTH])
 
 

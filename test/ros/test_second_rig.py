@@ -21,7 +21,7 @@ from samples import (
     difference,
     pixels_of,
     read_cloud,
-    spoil,
+    set_fields,
     write_calibration,
 )
 from sensor_msgs.msg import CompressedImage
@@ -108,7 +108,7 @@ def test_weights_trained_for_this_camera_give_metres(metric_camera, camera, scen
 )
 def test_unusable_camera_info_gives_only_relative_depth(metric_camera, scene, depth_of, fields, words):
     camera = metric_camera
-    spoil(camera.calibrate(PINHOLE), **fields)
+    set_fields(camera.calibrate(PINHOLE), **fields)
     status = camera.until_status(scene, lambda status: words in status.message)
     assert "no cloud" in status.message and "calibration:=PATH" in status.message
     camera.subscribe("depth/image", "depth/points", POINTS, INFO)
@@ -126,15 +126,15 @@ def test_another_camera_gets_relative_depth(metric_camera, scene):
 
 def test_binning_and_roi_are_honoured(metric_camera, scene):
     info = metric_camera.calibrate(PINHOLE.pinhole(800, 600, 520, 500, 400.5, 300.5))
-    spoil(info, binning_x=2, binning_y=2)
-    spoil(info.roi, x_offset=100, y_offset=40, width=640, height=512)
+    set_fields(info, binning_x=2, binning_y=2)
+    set_fields(info.roi, x_offset=100, y_offset=40, width=640, height=512)
     output = metric_camera.exchange(scene, "depth/camera_info")["depth/camera_info"]
     assert (output.width, output.height, output.binning_x, output.roi.width) == (320, 256, 0, 0)
     np.testing.assert_allclose(output.p, PINHOLE.P.ravel())
 
 
 def test_camera_info_may_leave_out_what_a_single_camera_does_not_need(metric_camera, scene):
-    spoil(
+    set_fields(
         metric_camera.calibrate(PINHOLE.pinhole(320, 256, 261, 251, 150, 130)),
         r=np.zeros(9),
         p=np.zeros(12),

@@ -7,7 +7,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from harness import NODES, PERIOD_NS
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.subscription import Subscription
-from samples import FEATURE_INFO, MATCHES, SMALL_RIG, TRACKS, pixels_of, raw_message, read_matches, spoil
+from samples import FEATURE_INFO, MATCHES, SMALL_RIG, TRACKS, pixels_of, raw_message, read_matches, set_fields
 
 from surgical_perception.camera.stereo_calibration import StereoCalibration
 
@@ -105,7 +105,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_faulty_calibration_gives_no_metres_and_names_the_fix(camera, pair, assert_no_metres, fault):
     fields, words = FAULTS[fault]
-    spoil(camera.right.info, **fields)
+    set_fields(camera.right.info, **fields)
     assert "calibration:=PATH" in assert_no_metres(pair, words).message
 
 
@@ -128,7 +128,7 @@ def test_a_large_vertical_error_withholds_the_metres(pair, assert_no_metres):
 
 
 def test_eyes_of_different_size_give_no_metres(camera, pair, assert_no_metres):
-    spoil(camera.right.info, height=200)
+    set_fields(camera.right.info, height=200)
     assert_no_metres((pair[0], pair[1][:200]), "and the right for 325x200")
 
 
@@ -137,13 +137,13 @@ def on_a_finer_sensor(camera, factor, offset, **fields):
     to_sensor = np.array([[factor, 0, shift_x], [0, factor, shift_y], [0, 0, 1]])
     for info in (camera.info, camera.right.info):
         k, p = ((to_sensor @ matrix.reshape(3, -1)).ravel() for matrix in (info.k, info.p))
-        spoil(info, k=k, p=p, **fields)
+        set_fields(info, k=k, p=p, **fields)
 
 
 def test_binning_and_roi_are_honoured(camera, pair, frame):
     on_a_finer_sensor(camera, 2, (40, 20), width=800, height=600, binning_x=2, binning_y=2)
     for info in (camera.info, camera.right.info):
-        spoil(info.roi, x_offset=40, y_offset=20, width=650, height=512)
+        set_fields(info.roi, x_offset=40, y_offset=20, width=650, height=512)
     camera.until_status((pair[0][:64], pair[1][:64]), lambda status: "is for 325x256" in status.message)
     assert_metres(camera, pair, frame)
 

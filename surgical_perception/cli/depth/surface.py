@@ -58,15 +58,11 @@ def fuse_surface(folder: Path, out: Path, voxel_m: float | None = None) -> str:
 
     def depths(description: str) -> Iterator[tuple[_View, Any, tuple[Any, ...]]]:
         for view in with_progress(views, description, len(views)):
+            depth = _tissue(view, shape, matrix)
+            if not depth[::4, ::4].any():  # Open3D refuses a view with none.
+                continue
             camera = o3d.core.Tensor(from_corner), o3d.core.Tensor(view.world_to_camera)
-            if (
-                (depth := _tissue(view, shape, matrix))[::4, ::4] > 0
-            ).any():  # Open3D refuses a view with none.
-                yield (
-                    view,
-                    o3d.t.geometry.Image(depth),
-                    (*camera, 1.0, _FARTHEST * median_m, _TRUNCATION_VOXELS),
-                )
+            yield view, o3d.t.geometry.Image(depth), (*camera, 1.0, _FARTHEST * median_m, _TRUNCATION_VOXELS)
 
     # Every view votes on all blocks, so what only some views had in front of the tissue is carved away.
     for _, depth, how in depths("Finding the surface"):

@@ -4,7 +4,7 @@ import io
 import math
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -36,6 +36,8 @@ _FRAME_FILES = (
     *(f"{folder}/{name}" for folder in (rgbd.FOLDER, f"{rgbd.FOLDER}_[0-9]*") for name in rgbd.OWN_FILES),
 )
 _FRAMES_AT_ONCE = 4  # One core compresses slower than a GPU gives depth.
+# A camera's noise leaves few runs of equal pixels, and looking for them takes a fifth of the time.
+_WITHOUT_RUNS = (cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY)
 _STAMP_STEP_S = 2e-6  # the least that the lists' six decimals tell apart
 
 
@@ -177,7 +179,7 @@ class DepthWriter:
         folder, (colour, depth) = rgbd.folder_name(entry.part), rgbd.image_names(entry.index)
         if new_camera:
             yield f"{folder}/{rgbd.CAMERA}", rgbd.camera_json(new_camera)
-        yield f"{folder}/{colour}", _png(cv2.cvtColor(result.image, cv2.COLOR_RGB2BGR))
+        yield f"{folder}/{colour}", _png(cv2.cvtColor(result.image, cv2.COLOR_RGB2BGR), _WITHOUT_RUNS)
         if self._plan.is_metric:
             yield f"{folder}/{depth}", _png(rgbd.tissue_steps(result.depth, result.instruments))
 
@@ -193,5 +195,5 @@ class DepthWriter:
                 self.data_sets.append(folder)
 
 
-def _png(pixels: np.ndarray) -> np.ndarray:
-    return cv2.imencode(".png", pixels)[1]
+def _png(pixels: np.ndarray, options: Sequence[int] = ()) -> np.ndarray:
+    return cv2.imencode(".png", pixels, options)[1]
