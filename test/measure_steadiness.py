@@ -196,9 +196,8 @@ def main(options, folder):
     reuse_freed_memory()
     calibration, views = write_bag(folder / "bag", options)
     topic = "depth/image" if options.mode == "stereo" else "relative_depth/image"
-    # As a lab runs it: on every core, which the harness would forbid.
     settings = {"device": options.device, "diagnostics_period_s": 0.25, "mode": options.mode}
-    env = {"OMP_NUM_THREADS": str(psutil.cpu_count(logical=False))}
+    env = {"OMP_NUM_THREADS": None}  # As a lab runs it. The harness would give it one thread.
     with observer(folder) as ros, ros.start("perception_node", _NAMESPACE, env=env, **settings) as node:
         counts = want_every_output(ros)
         set_anchors(ros, node.ready(), options.size)

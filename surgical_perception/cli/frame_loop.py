@@ -8,6 +8,7 @@ from typing import Protocol
 from surgical_perception.cli.display import with_progress
 from surgical_perception.perception.pipeline import Pipeline
 from surgical_perception.perception.result import Result
+from surgical_perception.ros.process_tuning import choose_threads
 from surgical_perception.runtime.device import describe_device
 from surgical_perception.sources import Frame
 
@@ -26,10 +27,10 @@ def each_result(
     source: Frames, pipeline: Pipeline, stereo: bool, fields: Collection[str]
 ) -> Iterator[tuple[Frame, Result]]:
     """With a progress bar. At the end it prints the rate, without the first frame and its warm-up."""
-    count, first_done_s, description = 0, 0.0, describe_device(pipeline.device)
-    for count, frame in enumerate(
-        with_progress(_read_ahead(source), description, source.frame_count), start=1
-    ):
+    choose_threads(for_mono_network="depth" in fields and not stereo)
+    frames = with_progress(_read_ahead(source), describe_device(pipeline.device), source.frame_count)
+    count, first_done_s = 0, 0.0
+    for count, frame in enumerate(frames, start=1):
         yield frame, result_of(frame, pipeline, stereo, fields)
         if count == 1:
             first_done_s = time.monotonic()

@@ -21,6 +21,7 @@ from surgical_perception.ros.outputs import (
 )
 from surgical_perception.ros.parameters import ModelParameters
 from surgical_perception.ros.pose_outputs import ODOMETRY, POSE_OUTPUTS
+from surgical_perception.ros.process_tuning import choose_threads
 from surgical_perception.ros.report import Report
 from surgical_perception.runtime.backbone import find_backbone
 from surgical_perception.runtime.device import why_not_gpu
@@ -72,6 +73,7 @@ class FrameHandler:
         if not camera.rig and served & DEPTH_OUTPUTS.keys():
             fields.add("depth")
         eyes = frame.image, frame.right if camera.rig else None
+        choose_threads(for_mono_network=not camera.rig and bool(fields & {"depth", "instruments"}))
         if served:
             pipeline.prepare(*eyes, fields)
         result, dt_s = pipeline.run(*eyes, fields), math.nan

@@ -1,4 +1,4 @@
-"""Settings for a process that moves large images, to be made before ROS, OpenCV and torch load."""
+"""Settings for a process that moves large images. Importing this loads no ROS, OpenCV or torch."""
 
 import ctypes
 import os
@@ -6,6 +6,7 @@ import platform
 import shutil
 import sys
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -34,7 +35,10 @@ _FAST_DDS_3 = _FastDds("fastdds3.xml", "FASTDDS_DEFAULT_PROFILES_FILE", "DEFAULT
 
 
 def tune_process() -> str | None:
-    """Returns a warning if large images will be slow, or if ROS ignores the lab's profile."""
+    """Call it before ROS, OpenCV and torch load.
+
+    Returns a warning if large images will be slow, or if ROS ignores the lab's profile.
+    """
     reuse_freed_memory()
     _share_one_heap()
     # A frame takes the interpreter's lock many times, and would wait 5 ms for the compiler each time.
@@ -45,6 +49,29 @@ def tune_process() -> str | None:
     # The nodes report broken frames themselves, throttled.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     return use_large_image_profile()
+
+
+def choose_threads(for_mono_network: bool) -> None:
+    """Call it on the thread that runs the pipeline. A setting of the user's wins.
+
+    The matcher's layers are so small that all its threads stall whenever one has to make way for the reading
+    and writing of images, so it leaves a core to that. The mono network's large layers gain from every core.
+    """
+    import torch
+
+    if "OMP_NUM_THREADS" in os.environ:
+        return
+    usual, all_but_one = _usual_threads(), max(1, len(os.sched_getaffinity(0)) - 1)
+    count = usual if for_mono_network else min(usual, all_but_one)
+    if count != torch.get_num_threads():  # Setting it empties torch's caches.
+        torch.set_num_threads(count)
+
+
+@cache
+def _usual_threads() -> int:
+    import torch
+
+    return torch.get_num_threads()
 
 
 def _share_one_heap() -> None:

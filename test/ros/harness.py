@@ -112,7 +112,7 @@ class Observer(Node):
 
     @contextmanager
     def start(self, name, namespace, ros_arguments=(), command=None, env=None, **parameters):
-        """A parameter that is None keeps the node's own default."""
+        """A parameter or a variable that is None keeps the node's own default."""
         values = {
             key: value
             for key, value in {**_DEFAULTS.get(name, {}), **parameters}.items()
@@ -121,6 +121,7 @@ class Observer(Node):
         command = command or node_command(name, namespace, values, ros_arguments)
         log = next(self._logs)
         env = {**os.environ, "OMP_NUM_THREADS": "1", **(env or {})}
+        env = {key: value for key, value in env.items() if value is not None}
         with log.open("w") as output, running(command, stdout=output, stderr=output, env=env) as process:
             yield RunningNode(self, name, namespace, process, log)
 
