@@ -12,6 +12,7 @@ from surgical_perception.networks.cmmcan import Cmmcan, Features, Start
 from surgical_perception.networks.cmmcan.ofr import Level
 
 _MOST_WARM_FRAMES = 15  # in a row
+_ENCODE_EVERY = 5  # warm frames. The flow branch sees only the coarse shape, which changes slowly.
 _LOST_CHANCE = 0.5  # A cell whose chance of being right has fallen by this much is lost.
 _LOST_CELLS, _LOST_SHARE = 2, 0.03  # Doubt is a square of so many lost cells a side, or this share in all.
 
@@ -48,9 +49,11 @@ def match_warmly(
 def _start(network: Cmmcan, before: Warmth, is_stereo: bool) -> Start:
     """Motion starts from rest: where there is no texture, the last flow would confirm its own errors."""
     flow = halve(before.flow)
-    if is_stereo:
-        return Start(flow, before.start.logits, network.encode_flow(flow))
-    return before.start._replace(flow=torch.zeros_like(flow))
+    if not is_stereo:
+        return before.start._replace(flow=torch.zeros_like(flow))
+    if before.warm_frames % _ENCODE_EVERY:
+        return before.start._replace(flow=flow)
+    return Start(flow, before.start.logits, network.encode_flow(flow))
 
 
 def _chances(level: Level) -> Tensor:
