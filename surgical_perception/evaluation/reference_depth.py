@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from surgical_perception.sources.images import read_depth_png, read_image
 CT_SURFACE = "ct_surface_mm.xyz"
 
 
-def frames_with_depth(name: str | Path) -> Iterator[Frame]:
+def frames_with_depth(name: str | Path, **camera_options: Any) -> Iterator[Frame]:
     folder = Path(name).expanduser()
     if (folder / "depth.png").is_file():
         image = read_image(folder / "color.png")  # C3VD's layout, in 1/256 mm.
@@ -26,7 +27,7 @@ def frames_with_depth(name: str | Path) -> Iterator[Frame]:
             image, 0.0, folder.name, depth_m=read_depth_png(folder / "depth.png", 1 / 256e3, image.shape[:2])
         )
         return
-    source = open_source(name, truth=True)
+    source = open_source(name, truth=True, **camera_options)
     for frame in frames_with_truth(source, folder):
         if frame.depth_m is not None:
             yield frame

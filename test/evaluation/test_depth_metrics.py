@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from surgical_perception.evaluation.depth_metrics import depth_metrics, shape_error
 from surgical_perception.evaluation.sgbm import checked_disparity
+from surgical_perception.sources import open_source
 from surgical_perception.sources.rendered import BASELINE_M, RenderedSource
 
 
@@ -33,6 +34,13 @@ def test_the_shape_error_forgives_the_height_of_the_relief_and_nothing_else():
     assert shape_error(1 / (3 / truth + 40), truth) == pytest.approx(0, abs=1e-9)
     assert shape_error(np.ones(5), truth) == pytest.approx((6.25 + 1.25 + 8.75 + 1.25) / 4 / 18.75)
     assert shape_error(np.roll(truth[:4], 1), truth[:4]) > 0.15
+
+
+def test_the_sgbm_reference_reaches_a_real_heart_that_is_close_to_the_lens(data):
+    pair = open_source(data / "stereo_video/hamlyn_heart", stereo=True).first
+    disparity = checked_disparity(pair.image, pair.right)
+    assert np.isfinite(disparity).mean() > 0.3 and 70 < np.nanmedian(disparity) < 100
+    assert np.isnan(checked_disparity(pair.image, pair.right[::-1].copy())).all()
 
 
 def test_the_sgbm_reference_is_right_despite_a_vertical_error():

@@ -49,5 +49,4 @@ def test_the_shipped_head_on_operations_that_it_never_saw(finder, data):
     assert score_masks(finder, (still.read() for still in unseen[::6])).dice > 0.88
 
     tissue = [*read_stills([data / "stereo/open_cas/left", data / "c3vd/color.png"])]
-    tissue += [*read_stills([data / "stereo/hamlyn21/left"])][::11]
     assert score_masks(finder, without_instruments(tissue)).marked_percent < 0.5

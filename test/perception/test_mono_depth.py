@@ -44,10 +44,10 @@ def test_unseen_rendered_scenes_have_half_a_flat_planes_error(model, frames):
     assert score.model.coverage > 0.97
 
 
-@pytest.mark.parametrize(("name", "limit"), [("c3vd", 0.25), ("stereo/hamlyn21", 0.06)])
+@pytest.mark.parametrize(("name", "limit"), [("c3vd", 0.2), ("stereo/hamlyn_heart", 0.035)])
 def test_real_data_that_was_kept_out_of_training(model, data, name, limit):
     assert name.split("/")[-1] not in model.info.training_data
-    score = score_depth(model.alone, list(frames_with_depth(data / name))[::3])
+    score = score_depth(model.alone, frames_with_depth(data / name))
     assert score.model.abs_rel < limit
 
 

@@ -3,11 +3,19 @@
 from dataclasses import asdict, astuple
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from surgical_perception.cli.options import Backbone, Device, Json, Scared, Splits, Weights
+from surgical_perception.cli.options import (
+    Backbone,
+    Device,
+    Json,
+    Scared,
+    Splits,
+    Weights,
+    with_camera_options,
+)
 from surgical_perception.errors import UserError
 
 _HEADER = (
@@ -25,7 +33,9 @@ _HEADER = (
 )
 
 
+@with_camera_options
 def depth(
+    camera_options: dict[str, Any],
     sources: Annotated[
         list[Path] | None, Argument(help="Sources with true depth or calibrated stereo.")
     ] = None,
@@ -53,7 +63,7 @@ def depth(
     from surgical_perception.evaluation.reference_depth import frames_with_depth
     from surgical_perception.perception.mono_depth import MonoDepth
 
-    groups = {str(path): {path: frames_with_depth(path)} for path in sources or ()}
+    groups = {str(path): {path: frames_with_depth(path, **camera_options)} for path in sources or ()}
     if scared:
         split = data_sets.scared_split(scared, splits, "test")
         groups["SCARED"] = {folder: data_sets.scared_frames(folder, split[folder]) for folder in split}
