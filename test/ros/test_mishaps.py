@@ -47,13 +47,13 @@ def camera(ros, node, pairs):
 
 
 def test_a_stale_rig_gives_relative_depth_and_is_logged_once(camera, pairs):
+    last_good = camera.send(pairs[0])  # Depth for good frames may still be on its way.
     for rows in (3, 4):
         stale = pairs[0][0], np.roll(pairs[0][1], rows, axis=0)
-        camera.subscribe(DEPTH)
         outputs = camera.exchange(stale, "relative_depth/image", "relative_depth/points", "depth/disparity")
         status = camera.until_status(stale, lambda s, rows=rows: abs(s["vertical_px"] - rows) < 0.4)
         assert status.level == DiagnosticStatus.ERROR and 0.1 < status["scale_doubt"] < 0.3
-    assert not any(DEPTH in frame for frame in camera.outputs.values())
+    assert not any(DEPTH in frame for stamp, frame in camera.outputs.items() if stamp > last_good)
     assert np.isfinite(pixels_of(outputs["relative_depth/image"])).mean() > 0.5
     assert np.isnan(outputs["depth/disparity"].t)
     assert camera.node.log.count("metres are withheld") == 1
