@@ -84,20 +84,3 @@ def test_the_dds_profile_is_left_out_of_dockers_small_shared_memory(environment,
     with_shared_memory(monkeypatch, 64)
     assert "--shm-size" in process_tuning.use_large_image_profile()
     assert not environment
-
-
-@pytest.mark.parametrize(
-    ("cpus", "usual", "lab", "expected"),
-    [(2, 2, {}, [1, 2]), (1, 1, {}, []), (16, 8, {}, []), (2, 2, {"OMP_NUM_THREADS": "2"}, [])],
-    ids=["two cores", "one core", "hyperthreads to spare", "the lab's choice"],
-)
-def test_only_mono_depth_takes_the_last_core(environment, monkeypatch, cpus, usual, lab, expected):
-    counts = [usual]
-    environment.update(lab)
-    process_tuning.os.sched_getaffinity = lambda _: range(cpus)
-    monkeypatch.setattr(process_tuning, "_usual_threads", lambda: usual)
-    monkeypatch.setattr("torch.get_num_threads", lambda: counts[-1])
-    monkeypatch.setattr("torch.set_num_threads", counts.append)
-    for for_mono_network in (False, False, True):
-        process_tuning.choose_threads(for_mono_network)
-    assert counts[1:] == expected

@@ -8,8 +8,8 @@ from typing import Protocol
 from surgical_perception.cli.display import with_progress
 from surgical_perception.perception.pipeline import Pipeline
 from surgical_perception.perception.result import Result
-from surgical_perception.ros.process_tuning import choose_threads
 from surgical_perception.runtime.device import describe_device
+from surgical_perception.runtime.threads import choose_threads
 from surgical_perception.sources import Frame
 
 

@@ -21,10 +21,10 @@ from surgical_perception.ros.outputs import (
 )
 from surgical_perception.ros.parameters import ModelParameters
 from surgical_perception.ros.pose_outputs import ODOMETRY, POSE_OUTPUTS
-from surgical_perception.ros.process_tuning import choose_threads
 from surgical_perception.ros.report import Report
 from surgical_perception.runtime.backbone import find_backbone
 from surgical_perception.runtime.device import why_not_gpu
+from surgical_perception.runtime.threads import choose_threads
 from surgical_perception.sources import Camera, Frame, explain_one_eye
 from surgical_perception.sources.image_decoding import stamp_ns_of
 

@@ -1,23 +1,19 @@
 """Settings for a process that moves large images. Importing this loads no ROS, OpenCV or torch."""
 
-import ctypes
 import os
-import platform
 import shutil
 import sys
 from dataclasses import dataclass
-from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 from surgical_perception.camera.limits import MAX_SIDE_PX
 from surgical_perception.resources import share_path
-from surgical_perception.runtime.memory import reuse_freed_memory
+from surgical_perception.runtime.memory import reuse_freed_memory, share_one_heap
 from surgical_perception.runtime.threads import spin_briefly
 
 _MB = 2**20
 _SHARED_MEMORY_NEEDED_MB = 512  # a 128 MB segment for each of the processes that may start at once
-_M_ARENA_MAX = -8  # from glibc's malloc.h
 _KILTED_RCLPY = 9  # the first ROS on Fast DDS 3
 
 
@@ -40,7 +36,7 @@ def tune_process() -> str | None:
     Returns a warning if large images will be slow, or if ROS ignores the lab's profile.
     """
     reuse_freed_memory()
-    _share_one_heap()
+    share_one_heap()
     # A frame takes the interpreter's lock many times, and would wait 5 ms for the compiler each time.
     sys.setswitchinterval(0.0002)
     spin_briefly()
@@ -49,35 +45,6 @@ def tune_process() -> str | None:
     # The nodes report broken frames themselves, throttled.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     return use_large_image_profile()
-
-
-def choose_threads(for_mono_network: bool) -> None:
-    """Call it on the thread that runs the pipeline. A setting of the user's wins.
-
-    The matcher's layers are so small that all its threads stall whenever one has to make way for the reading
-    and writing of images, so it leaves a core to that. The mono network's large layers gain from every core.
-    """
-    import torch
-
-    if "OMP_NUM_THREADS" in os.environ:
-        return
-    usual, all_but_one = _usual_threads(), max(1, len(os.sched_getaffinity(0)) - 1)
-    count = usual if for_mono_network else min(usual, all_but_one)
-    if count != torch.get_num_threads():  # Setting it empties torch's caches.
-        torch.set_num_threads(count)
-
-
-@cache
-def _usual_threads() -> int:
-    import torch
-
-    return torch.get_num_threads()
-
-
-def _share_one_heap() -> None:
-    """Otherwise each thread's heap creeps up to a peak of its own, which no other thread can use."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def use_large_image_profile() -> str | None:
