@@ -2,6 +2,7 @@
 
 MIN_SIDE_PX, MAX_SIDE_PX = 16, 8192
 MIN_WORKING_PX, MAX_WORKING_PX = 128, 1920
+MAX_MONO_PX = 1036
 MAX_TRACKS = 8192
 MAX_ANCHORS = 1024
 ANCHOR_HISTORY = 120  # An anchor can be set in any of the last so many frames.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from surgical_perception.camera.limits import MAX_MONO_PX
 from surgical_perception.errors import UserError
 from surgical_perception.networks.depth_edges import DepthEdges
 from surgical_perception.networks.dinov2 import PATCH_PX, SIZES, Dinov2
@@ -49,8 +50,10 @@ class SurgicalDinoConfig:
 
 
 def check_input_px(input_px: int) -> int:
-    if input_px % PATCH_PX or not PATCH_PX <= input_px <= 1036:
-        raise UserError(f"the input's side must be a multiple of {PATCH_PX} up to 1036 px, not {input_px}")
+    if input_px % PATCH_PX or not PATCH_PX <= input_px <= MAX_MONO_PX:
+        raise UserError(
+            f"the input's side must be a multiple of {PATCH_PX} up to {MAX_MONO_PX} px, not {input_px}"
+        )
     return input_px
 
 

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from surgical_perception.camera.limits import (
     CONFIDENCE,
+    MAX_MONO_PX,
     MAX_TRACKS,
     MAX_WORKING_PX,
     SCALE_DOUBT,
@@ -26,7 +27,7 @@ Value = str | bool | int | float
 STEREO_EYES = ("left", "right")
 _PIPELINE_OPTIONS = (
     *("device", "compile", "backbone", "weights", "matcher_weights", "instrument_weights"),
-    *("working_px", "tracking_px", "max_tracks", "track_instruments"),
+    *("working_px", "tracking_px", "mono_px", "max_tracks", "track_instruments"),
 )
 _MATCHER_WEIGHTS = "The matcher's weights file. If empty, the shipped one."
 
@@ -147,6 +148,11 @@ class DepthParameters(ModelParameters):
         0,
         "The matcher's size: 640 means about 640x512 pixels. 0 takes 640 on a GPU, 384 on a CPU.",
         limits=(0, MAX_WORKING_PX),
+    )
+    mono_px: int = parameter(
+        0,
+        "The side of the monocular model's input, a multiple of 14. 0 takes what the weights name.",
+        limits=(0, MAX_MONO_PX),
     )
     cloud_stride: int = parameter(
         4, "The cloud takes every n-th pixel of every n-th row.", limits=(1, 64), live=True

@@ -15,6 +15,7 @@ from samples import (
     read_cloud,
 )
 
+from surgical_perception import MonoDepth
 from surgical_perception.pictures import colorize_depth
 from surgical_perception.ros.parameters import DepthParameters
 
@@ -115,3 +116,11 @@ def test_parameters_describe_themselves(ros, depth_node):
     }
     assert descriptors["cloud_stride"].integer_range[0].to_value == 64
     assert {name for name, d in descriptors.items() if not d.read_only} == {n for n in specs if specs[n].live}
+
+
+def test_mono_px_sets_the_size_that_the_network_sees(ros, scene, depth_of):
+    with ros.start("depth_node", "/small", mono_px=112) as node, ros.camera(node.ready()) as camera:
+        depth = camera.exchange(scene, DEPTH)[DEPTH]
+    assert_depth(depth, MonoDepth(mono_px=112, device="cpu").alone(scene))
+    with pytest.raises(AssertionError):
+        assert_depth(depth, depth_of(scene, None).depth)
