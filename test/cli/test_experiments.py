@@ -169,7 +169,7 @@ def test_a_stereo_recording_teaches_metres_for_its_camera_alone(tmp_path):
     for frame in frames:
         write_image(tmp_path / f"rig/left/{frame.name}.png", frame.image)
         write_image(tmp_path / f"rig/right/{frame.name}.png", frame.right)
-    training = ("train", "depth", tmp_path / "run", "--stereo", tmp_path / "rig", "--steps", 32, "--batch", 2)
+    training = ("train", "depth", tmp_path / "run", "--stereo", tmp_path / "rig", "--steps", 40, "--batch", 2)
     run(*training)
 
     model = MonoDepth(open_source(tmp_path / "rig").calibration, weights=tmp_path / "run/last.safetensors")

@@ -20,7 +20,6 @@ _SURE_LOGIT, _BEYOND_DOUBT_LOGIT = 2.0, 4.0
 _MIN_LIKENESS = 0.45  # The network alone may see through a small cover, by the tissue around it.
 _GRID_PX, _MIN_MATCHES = 24, 15
 _MATCH_DOUBT_PX = 0.5
-_GUESS_DOUBT = 2  # Where the matcher does not know a point again, the tissue has changed more than elsewhere.
 _MAX_ODD_PX = 7.0  # from where the tissue around it would be
 
 
@@ -75,7 +74,7 @@ class Keyframe:
             alike = likeness(without_light(turned), starts[seen], without_light(now.grey), ends[seen])
             seen[seen] = (alike > _MIN_LIKENESS) | (logits[seen] > _BEYOND_DOUBT_LOGIT)
             points[seen] = ends[seen]
-        doubts_px = _MATCH_DOUBT_PX + np.where(seen, 0, _GUESS_DOUBT * doubts_px)
+        doubts_px = _MATCH_DOUBT_PX + np.where(seen, 0, doubts_px)
         return Found(points, seen / (1 + np.exp(-logits.clip(0))), doubts_px)
 
     def _guess(self, centre: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ from surgical_perception.runtime.runner import Runner
 _MIN_AGREEING = 0.7  # of the votes
 _MOST_ERROR_PX = 0.9  # of the typical landmark
 # New landmarks have had no time to drift, so their error shows tissue that moves fast, as a heart does.
-_MOST_NEW_ERROR_PX, _NEW_FRAMES = 0.4, 10
+_MOST_NEW_ERROR_PX, _NEW_FRAMES = 0.5, 10
 _WARY_FRAMES = 8  # longer than a heart rests between beats
 _BACKGROUND = 0.75  # A pose is not found again by things that are nearer than this share of the far tissue.
 # Each frame adds drift: a share of its fit's covariance, and multiples of how far the tissue has moved.
